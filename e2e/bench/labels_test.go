@@ -51,7 +51,13 @@ func labelledClient(t *testing.T, d *harness.Deployment, more string) *harness.C
 }
 
 func TestLabels(t *testing.T) {
-	without, with := harness.Start(t, harness.Options{}), harness.Start(t, harness.Options{})
+	for _, shape := range []string{"--split=false", "--split=true"} {
+		t.Run(shape, func(t *testing.T) { measureLabels(t, harness.Options{Args: []string{shape}, OneProcess: true}) })
+	}
+}
+
+func measureLabels(t *testing.T, options harness.Options) {
+	without, with := harness.Start(t, options), harness.Start(t, options)
 	bare, labelled := labelledClient(t, without, ""), labelledClient(t, with, labelledRules)
 	for _, each := range [][2]string{
 		{"plain", "a result that marks"}, {"page", "one that also vouches and is masked"}, {"send", "a call whose rule asks about a value"},

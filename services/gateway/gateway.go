@@ -95,7 +95,7 @@ func New(ctx context.Context, config Config) (*Gateway, error) {
 	live := snapshot.Live{Peers: g.peers}
 	g.pipeline = pipeline.New(ctx, pipeline.Config{
 		Peers: g.peers, Live: live, Snapshots: snapshot.NewCache(live, g.peers, owned == nil), Proxy: streams.New(ctx, g.peers, owned),
-		Counters: g.peers.Counters, Turns: &turns.Queue{Redis: config.Redis, Bell: config.Bell},
+		Counters: g.peers.Counters, Turns: &turns.Queue{Redis: config.Redis, Bell: config.Bell}, Alone: owned == nil,
 		Parked: func(ctx context.Context, token, handle string) { owned.Note(ctx, owners.Handle(token, handle)) },
 		Key:    config.Key, RefusalsPerMinute: config.Limits.Refusals, MaxRequest: config.Limits.Request, PublicURL: config.PublicURL,
 	})

@@ -4,8 +4,12 @@ package conversations
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
@@ -58,6 +62,31 @@ func (c Conversation) Learn(ctx context.Context, learnt *commonv1.Values, origin
 	}
 	return res.Dropped, nil
 }
+
+// noteTime bounds how long a reply or a reader waits for values to be noted.
+const noteTime = 5 * time.Second
+
+// Note is Learn for a call's values. It holds up no reply for a failure, which only leaves them unknown.
+func (c Conversation) Note(ctx context.Context, learnt *commonv1.Values, origin string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), noteTime)
+	defer cancel()
+	if _, err := c.Learn(ctx, learnt, origin); err != nil {
+		slog.WarnContext(ctx, "a conversation's values were lost", "error", err)
+	}
+}
+
+// NoteLater is Note in the background. Whatever this gateway then reads of the conversation waits for it.
+func (c Conversation) NoteLater(ctx context.Context, learnt *commonv1.Values, origin string) {
+	c.Peers.Learning.Add(c.backlogKey()+"/"+origin, learnt, func(batch []*commonv1.Values) {
+		all := &commonv1.Values{}
+		for _, each := range batch {
+			proto.Merge(all, each)
+		}
+		c.Note(ctx, all, origin)
+	})
+}
+
+func (c Conversation) backlogKey() string { return c.Caller.Tenant + "/" + c.Ref() }
 
 // maxRounds bounds how often a call is judged. In the last round, what has not been looked up is unknown.
 const maxRounds = 5
@@ -115,6 +144,7 @@ func (c Conversation) lookUp(ctx context.Context, normal []string) (map[string]*
 	if c.Caller == nil || len(normal) == 0 {
 		return found, nil
 	}
+	c.Peers.Learning.Await(ctx, c.backlogKey())
 	res, err := c.Peers.Memory.LookUp(rpc.WithCaller(ctx, c.Caller), &workflowv1.LookUpRequest{Name: c.Name, Digests: c.Key().Digests(normal)})
 	if err != nil {
 		return nil, fmt.Errorf("asking the conversation about values: %w", err)

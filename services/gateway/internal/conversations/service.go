@@ -33,8 +33,14 @@ type Service struct{ Peers *peers.Peers }
 func (s Service) ListConversations(
 	ctx context.Context, req *gatewayv1.ListConversationsRequest,
 ) (*gatewayv1.ListConversationsResponse, error) {
-	res, err := s.Peers.Memory.FindConversations(ctx, &workflowv1.FindConversationsRequest{Agent: req.Agent, PageToken: req.PageToken})
+	res, err := s.search(ctx, &workflowv1.FindConversationsRequest{Agent: req.Agent, PageToken: req.PageToken})
 	return &gatewayv1.ListConversationsResponse{Conversations: res.GetConversations(), NextPageToken: res.GetNextPageToken()}, err
+}
+
+// search waits for the tenant's values that are being noted, so that none is left out, or outlasts a clearing.
+func (s Service) search(ctx context.Context, req *workflowv1.FindConversationsRequest) (*workflowv1.FindConversationsResponse, error) {
+	s.Peers.Learning.Await(ctx, rpc.Tenant(ctx)+"/")
+	return s.Peers.Memory.FindConversations(ctx, req)
 }
 
 // GetConversation returns one.
@@ -45,7 +51,7 @@ func (s Service) GetConversation(ctx context.Context, req *gatewayv1.GetConversa
 
 // Find returns the one conversation of an id or a ref that the caller may see.
 func (s Service) Find(ctx context.Context, id, agent string) (*workflowv1.Conversation, Conversation, error) {
-	res, err := s.Peers.Memory.FindConversations(ctx, &workflowv1.FindConversationsRequest{Id: id, Agent: agent})
+	res, err := s.search(ctx, &workflowv1.FindConversationsRequest{Id: id, Agent: agent})
 	if err != nil {
 		return nil, Conversation{}, err
 	}

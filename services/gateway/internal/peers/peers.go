@@ -10,6 +10,7 @@ import (
 
 	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1/auditv1connect"
 	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/ca/v1/cav1connect"
+	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	identityv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/identity/v1"
 	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/identity/v1/identityv1connect"
 	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/mock/v1/mockv1connect"
@@ -22,6 +23,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 	"github.com/sallyport-mcp/sallyport/pkg/seal"
 	"github.com/sallyport-mcp/sallyport/pkg/wake"
+	"github.com/sallyport-mcp/sallyport/services/gateway/internal/backlog"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/counters"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/journal"
 )
@@ -52,6 +54,8 @@ type Peers struct {
 	Counters counters.Redis
 	// ValuesKey keys the digests of conversations' values.
 	ValuesKey seal.Key
+	// Learning holds the values that are being noted after their reply. See conversations.Conversation.NoteLater.
+	Learning backlog.Backlog[*commonv1.Values]
 	// Proxy is nil in a deployment that has none.
 	Proxy proxyv1connect.ProxyServiceClient
 

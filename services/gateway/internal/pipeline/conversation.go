@@ -5,9 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"log/slog"
 	"slices"
-	"time"
 
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
@@ -21,13 +19,8 @@ import (
 	"github.com/sallyport-mcp/sallyport/services/internal/values"
 )
 
-const (
-	// learnTime bounds how long a reply waits for its values to be noted.
-	learnTime = 5 * time.Second
-	// maxLearning bounds the results whose values are being noted after their reply, and maxLessons those that are known to have been.
-	maxLearning = 32
-	maxLessons  = 4096
-)
+// maxLessons bounds the results whose values are known to have been noted.
+const maxLessons = 4096
 
 func (p *Pipeline) conversationOf(ctx context.Context, name string) conversations.Conversation {
 	return conversations.Conversation{Peers: p.Peers, Caller: rpc.Caller(ctx), Name: name}
@@ -63,8 +56,8 @@ type lesson struct {
 	values   [sha256.Size]byte
 }
 
-// learnFrom notes what a labelled tool's reply vouches for, before the model has it. What has only appeared in the reply is
-// for approvers, so that is noted meanwhile. Values that were noted under this very snapshot are not noted again.
+// learnFrom notes the values in a labelled tool's reply, while the reply goes out. Among replicas, those that it vouches for are
+// noted first, since the next call may reach another. Values that were noted under this very snapshot are not noted again.
 func (p *Pipeline) learnFrom(ctx context.Context, c *committed, reply *commonv1.Reply) {
 	found, origin := valuesIn(reply, c.verdict.Labelling), toolref.Join(c.seen.Tool.Server, c.seen.Tool.Name)
 	if found.IsEmpty() {
@@ -74,19 +67,13 @@ func (p *Pipeline) learnFrom(ctx context.Context, c *committed, reply *commonv1.
 	if p.lessons.Contains(taught) {
 		return
 	}
-	learn := func() {
-		if p.learn(ctx, c.Conversation, found, origin) {
-			p.lessons.Add(taught, struct{}{})
-		}
+	if len(found.Known) > 0 && !p.Alone {
+		p.learn(ctx, c.Conversation, found, origin)
+	} else {
+		learner := p.conversationOf(ctx, c.Conversation)
+		learner.NoteLater(ctx, found.Digests(learner.Key()), origin)
 	}
-	if len(found.Known) > 0 || !p.learning.TryAcquire(1) {
-		learn()
-		return
-	}
-	p.running.Go(func() {
-		defer p.learning.Release(1)
-		learn()
-	})
+	p.lessons.Add(taught, struct{}{})
 }
 
 func valuesIn(reply *commonv1.Reply, labelling *commonv1.Labelling) values.Found {
@@ -96,19 +83,11 @@ func valuesIn(reply *commonv1.Reply, labelling *commonv1.Labelling) values.Found
 	return values.InReply(reply, labelling.Vouches)
 }
 
-// learn holds up no reply for a failure, which only leaves values unknown.
-func (p *Pipeline) learn(ctx context.Context, name string, found values.Found, origin string) (noted bool) {
-	if found.IsEmpty() {
-		return true
+func (p *Pipeline) learn(ctx context.Context, name string, found values.Found, origin string) {
+	if !found.IsEmpty() {
+		learner := p.conversationOf(ctx, name)
+		learner.Note(ctx, found.Digests(learner.Key()), origin)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), learnTime)
-	defer cancel()
-	learner := p.conversationOf(ctx, name)
-	_, err := learner.Learn(ctx, found.Digests(learner.Key()), origin)
-	if err != nil {
-		slog.WarnContext(ctx, "a conversation's values were lost", "error", err)
-	}
-	return err == nil
 }
 
 // collect does for a ticket's stored result what its call did, in whichever conversation is about to be given it.

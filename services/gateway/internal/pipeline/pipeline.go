@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/semaphore"
 
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
@@ -34,6 +33,8 @@ type Config struct {
 	Turns           Turns
 	// Parked is told of each call that waits for a later request of a token.
 	Parked func(ctx context.Context, token, handle string)
+	// Alone says that the gateway has no replicas.
+	Alone bool
 	// Key keys the digests of arguments, and seals permits.
 	Key               seal.Key
 	RefusalsPerMinute int
@@ -70,9 +71,8 @@ type Pipeline struct {
 	// stored is the memory for the large arguments and replies that tickets hand to requests.
 	stored *budget.Budget
 	// running counts the calls that have been sent, and are not yet settled.
-	running  sync.WaitGroup
-	learning *semaphore.Weighted
-	lessons  *lru.Cache[lesson, struct{}]
+	running sync.WaitGroup
+	lessons *lru.Cache[lesson, struct{}]
 	// digestKeys holds each tenant's seal.Key for the digests of arguments.
 	digestKeys sync.Map
 }
@@ -82,7 +82,7 @@ func New(ctx context.Context, config Config) *Pipeline {
 	lessons, _ := lru.New[lesson, struct{}](maxLessons) // only a size below one fails
 	return &Pipeline{
 		Config: config, serving: ctx, tower: flight.Tower{Parked: config.Parked}, recorder: flight.NewRecorder(context.WithoutCancel(ctx)),
-		stored: budget.New(storedBudget), learning: semaphore.NewWeighted(maxLearning), lessons: lessons,
+		stored: budget.New(storedBudget), lessons: lessons,
 	}
 }
 
@@ -138,6 +138,7 @@ func (p *Pipeline) Flush(ctx context.Context) {
 	go func() {
 		defer close(done)
 		p.running.Wait()
+		p.Peers.Learning.Await(ctx, "")
 		p.recorder.Wait()
 		p.Peers.Journal.Flush()
 	}()
