@@ -39,13 +39,14 @@ const (
 	Broker // for one agent and one server
 	Code   // the one-time code that connects a broker
 	Anyone // with no token
+	Team   // a service token for one scope
 
 	people = Admin | Member | Auditor
 )
 
 var table = map[string]Who{
-	gatewayv1connect.ConfigServiceApplyProcedure:             Admin | Service,
-	gatewayv1connect.ConfigServiceApplyWithProgressProcedure: Admin | Service,
+	gatewayv1connect.ConfigServiceApplyProcedure:             Admin | Service | Team,
+	gatewayv1connect.ConfigServiceApplyWithProgressProcedure: Admin | Service | Team,
 
 	// Only a person accepts drift or confirms a rule.
 	gatewayv1connect.ReviewServiceDiffServerProcedure:      Admin | Service,
@@ -54,7 +55,14 @@ var table = map[string]Who{
 	gatewayv1connect.ReviewServiceListSuspensionsProcedure: Admin | Auditor | Service,
 	gatewayv1connect.ReviewServiceConfirmRuleProcedure:     Admin,
 	gatewayv1connect.ReviewServiceTestScriptProcedure:      Admin,
-	registryv1connect.ServerServiceGetServerProcedure:      Admin | Service,
+	registryv1connect.ServerServiceGetServerProcedure:      Admin | Service | Team,
+
+	// A program may stop calls, and only a person lets them run again.
+	gatewayv1connect.PauseServicePauseProcedure:      Admin | Service,
+	gatewayv1connect.PauseServiceUnpauseProcedure:    Admin,
+	policyv1connect.RuleServiceListPausesProcedure:   people | Service | Team,
+	policyv1connect.PolicyServiceSetPauseProcedure:   Gateway,
+	auditv1connect.AuditServiceAwaitAppendsProcedure: Gateway,
 
 	gatewayv1connect.ActivityServiceWatchActivityProcedure: people,
 
@@ -102,13 +110,13 @@ var table = map[string]Who{
 	gatewayv1connect.ConfigServiceListSecretsProcedure:       Admin | Auditor | Service,
 
 	identityv1connect.TenantServiceCreateTenantProcedure: Operator,
-	identityv1connect.TokenServiceWhoAmIProcedure:        people | Service,
+	identityv1connect.TokenServiceWhoAmIProcedure:        people | Service | Team,
 	identityv1connect.TokenServiceCreateTokenProcedure:   Admin,
-	identityv1connect.TokenServiceListTokensProcedure:    Admin | Auditor,
-	identityv1connect.TokenServiceRevokeTokenProcedure:   Admin,
+	identityv1connect.TokenServiceListTokensProcedure:    people,
+	identityv1connect.TokenServiceRevokeTokenProcedure:   people,
 
-	registryv1connect.ServerServiceListServersProcedure: people | Service,
-	registryv1connect.SecretServiceSetSecretProcedure:   Admin | Service,
+	registryv1connect.ServerServiceListServersProcedure: people | Service | Team,
+	registryv1connect.SecretServiceSetSecretProcedure:   Admin | Service | Team,
 
 	registryv1connect.SecretServiceResealProcedure: Operator,
 
@@ -118,8 +126,8 @@ var table = map[string]Who{
 	registryv1connect.ServerLoginServiceLogoutProcedure:      Admin,
 	registryv1connect.RegistryServiceRejectTokenProcedure:    Gateway,
 
-	policyv1connect.RuleServiceListRulesProcedure:      Admin | Auditor | Service,
-	policyv1connect.RuleServiceCheckPredicateProcedure: Admin | Auditor | Service,
+	policyv1connect.RuleServiceListRulesProcedure:      Admin | Auditor | Service | Team,
+	policyv1connect.RuleServiceCheckPredicateProcedure: Admin | Auditor | Service | Team,
 	gatewayv1connect.ReviewServiceExplainCallProcedure: Admin | Auditor | Service,
 
 	// Machines never vote.
@@ -131,7 +139,7 @@ var table = map[string]Who{
 
 	auditv1connect.AuditLogServiceListRecordsProcedure:            people,
 	workflowv1connect.CertificateServiceListCertificatesProcedure: people,
-	registryv1connect.ServerServiceGetPinnedToolsProcedure:        people | Service,
+	registryv1connect.ServerServiceGetPinnedToolsProcedure:        people | Service | Team,
 
 	auditv1connect.ChannelServiceListChannelsProcedure: Admin | Service,
 	gatewayv1connect.NotifyServiceTestChannelProcedure: Admin,
@@ -157,8 +165,8 @@ var table = map[string]Who{
 	gatewayv1connect.RunServiceListRunsProcedure:       people,
 	gatewayv1connect.RunServiceListTranscriptProcedure: people,
 
-	// A code pins a server's tools, so only those who may pin make one.
-	gatewayv1connect.BrokerServiceEnrollProcedure:         Admin,
+	// A code pins a server's tools, unless a member has made it, for an agent of their own.
+	gatewayv1connect.BrokerServiceEnrollProcedure:         Admin | Member,
 	gatewayv1connect.BrokerServiceGetEnrolmentProcedure:   Code | Broker,
 	gatewayv1connect.BrokerServiceConnectProcedure:        Code,
 	gatewayv1connect.BrokerServiceReportDriftProcedure:    Broker,
@@ -276,6 +284,9 @@ func Check(procedure string, caller *commonv1.Caller) error {
 	if caller.GetKind() == terms.User {
 		return connect.Errorf(connect.CodePermissionDenied, "the %s %s may not do this, which is for %s", caller.Role, caller.Name, allowed)
 	}
+	if caller.GetScope() != "" {
+		return connect.Errorf(connect.CodePermissionDenied, "a token for the scope %s may not call %s", caller.Scope, path.Base(procedure))
+	}
 	return connect.Errorf(connect.CodePermissionDenied, "%s:%s may not call %s, which is for %s",
 		caller.GetKind(), caller.GetName(), path.Base(procedure), allowed)
 }
@@ -292,6 +303,9 @@ func whoIs(caller *commonv1.Caller) Who {
 	case terms.User + "/" + terms.Auditor:
 		return Auditor
 	case terms.Service + "/":
+		if caller.GetScope() != "" {
+			return Team
+		}
 		return Service
 	case terms.Code + "/":
 		return Code
@@ -308,7 +322,10 @@ func whoIs(caller *commonv1.Caller) Who {
 
 func (w Who) String() string {
 	var names []string
-	for i, name := range []string{"the gateway", "admins of the default tenant", "admins", "members", "auditors", "service tokens", "agents", "runs", "brokers", "one-time codes", "anyone"} {
+	for i, name := range []string{
+		"the gateway", "admins of the default tenant", "admins", "members", "auditors", "service tokens", "agents", "runs", "brokers",
+		"one-time codes", "anyone", "teams' tokens",
+	} {
 		if w&(1<<i) != 0 {
 			names = append(names, name)
 		}

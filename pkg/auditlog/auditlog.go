@@ -5,10 +5,12 @@ package auditlog
 import (
 	"cmp"
 	"context"
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
 
+	"connectrpc.com/connect/v2"
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -110,8 +112,17 @@ func Write(ctx context.Context, db Executor, encoded [][]byte) error {
 		return nil
 	}
 	_, err := db.Exec(ctx, "SELECT audit.append($1::jsonb[])", encoded)
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == pausedState {
+		return ErrPaused
+	}
 	return err
 }
+
+// pausedState is the SQLSTATE with which audit.append refuses an allowed call.
+const pausedState = "SP001"
+
+// ErrPaused is the error for the row of a call that was judged before a pause, and comes after it. Its transaction cannot commit.
+var ErrPaused = connect.NewError(connect.CodeAborted, "its calls have just been paused, until an admin lifts that")
 
 // Change returns the record of a configuration change. The new form is nil for a removal or a secret.
 func Change(kind, name, action string, form proto.Message) *auditv1.Record {

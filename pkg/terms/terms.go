@@ -28,12 +28,16 @@ const (
 	Auditor = "auditor"
 )
 
-// Origins of a token. All but Issued make it a session.
+// Origins of a token. All but Issued make a user's token a session.
 const (
 	Issued     = "issued"
 	ByLink     = "link"
 	ByPassword = "password"
 	BySignOn   = "sign-on"
+	// ByOAuth is an agent's token for which an MCP client has signed in.
+	ByOAuth = "oauth"
+	// SelfService is a code that a member has made, or the broker's token from one. It pins nothing.
+	SelfService = "self-service"
 )
 
 // SignInLink is a one-time link between Sallyport's address and the code.
@@ -116,6 +120,7 @@ const (
 	KindToken    = "token"
 	// KindConversation is a mark, a clearing, or the person's words.
 	KindConversation = "conversation"
+	KindPause        = "pause"
 	KindConfig       = "config"
 	KindAudit        = "audit"
 )
@@ -140,6 +145,7 @@ const ChangedInSession = "changed in a session"
 const (
 	PolicyArguments    = "arguments"
 	PolicyBinding      = "binding"
+	PolicyPause        = "pause"
 	PolicyReach        = "reach"
 	PolicyCertificate  = "certificate"
 	PolicyApprovedCall = "approved_call"

@@ -35,6 +35,9 @@ func (s *Service) Append(ctx context.Context, req *auditv1.AppendRequest) (*audi
 	if err != nil {
 		return nil, err
 	}
+	if versions[0] == paused {
+		return nil, auditlog.ErrPaused
+	}
 	return &auditv1.AppendResponse{Version: versions[0]}, nil
 }
 
@@ -69,8 +72,12 @@ func (s *Service) appendAlone(ctx context.Context, entry *auditv1.Entry) (auditv
 	return auditv1.Fate_FATE_UNSPECIFIED, err
 }
 
-// noVersion is a condition that never holds.
-const noVersion = -1
+const (
+	// noVersion is a condition that never holds.
+	noVersion = -1
+	// paused stands for the version of a call that a pause has kept out.
+	paused = -2
+)
 
 func (s *Service) appendTogether(ctx context.Context, entries []*auditv1.Entry) ([]auditv1.Fate, error) {
 	entries = slices.Clone(entries)
@@ -93,7 +100,7 @@ func (s *Service) appendTogether(ctx context.Context, entries []*auditv1.Entry) 
 	fates := make([]auditv1.Fate, len(entries))
 	for i, entry := range entries {
 		fates[i] = auditv1.Fate_FATE_DURABLE
-		if entry.IfVersion != 0 && entry.IfVersion != versions[i] {
+		if versions[i] == paused || entry.IfVersion != 0 && entry.IfVersion != versions[i] {
 			fates[i] = auditv1.Fate_FATE_LEFT_OUT
 		}
 	}
@@ -104,12 +111,13 @@ func (s *Service) appendTogether(ctx context.Context, entries []*auditv1.Entry) 
 // It does what audit.append does, without the cost of calling that.
 const appendCurrent = `
 WITH given AS (
-    SELECT g.*, v.version
+    SELECT g.*, CASE WHEN EXISTS (SELECT FROM audit.pauses_over(body)) THEN -2 ELSE v.version END AS version
     FROM unnest($1::jsonb[], $2::bigint[]) WITH ORDINALITY AS g(body, if_version, place),
          audit.version(body ->> 'tenant', coalesce(body ->> 'run', body ->> 'caller')) AS v
 ), added AS (
     INSERT INTO audit.records (id, tenant, at, body)
-    SELECT (body ->> 'id')::uuid, body ->> 'tenant', clock_timestamp(), body FROM given WHERE if_version IN (0, version)
+    SELECT (body ->> 'id')::uuid, body ->> 'tenant', clock_timestamp(), body FROM given
+    WHERE version > 0 AND if_version IN (0, version)
 )
 SELECT array_agg(version ORDER BY place) FROM given`
 

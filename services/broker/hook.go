@@ -6,6 +6,7 @@ import (
 
 	"github.com/sallyport-mcp/sallyport/pkg/rawjson"
 	"github.com/sallyport-mcp/sallyport/services/broker/internal/bridge"
+	"github.com/sallyport-mcp/sallyport/services/broker/internal/entry"
 	"github.com/sallyport-mcp/sallyport/services/internal/hookcall"
 	"github.com/sallyport-mcp/sallyport/services/internal/socket"
 )
@@ -24,6 +25,9 @@ func serveHook(ctx context.Context, conn *socket.Conn, servers *bridge.Bridge) {
 	}()
 	conn.Write(rawjson.Marshal(servers.Judge(ctx, question)))
 }
+
+// AnyProject stands for whichever directory a client is in, unless that is in a project with a server of its own.
+const AnyProject = entry.AnyProject
 
 // ConnectProject is Connect for the server that stands for the own tools of a project's clients. A project has one such server,
 // so any other is forgotten. A running broker that is too old for hooks is replaced.

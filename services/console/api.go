@@ -24,6 +24,7 @@ type api struct {
 	directory     identityv1connect.DirectoryServiceClient
 	evidence      gatewayv1connect.EvidenceServiceClient
 	log           auditv1connect.AuditLogServiceClient
+	pausing       gatewayv1connect.PauseServiceClient
 	questions     workflowv1connect.QuestionServiceClient
 	review        gatewayv1connect.ReviewServiceClient
 	rules         policyv1connect.RuleServiceClient
@@ -49,6 +50,7 @@ func newAPI(transport connect.Transport) api {
 		directory:     identityv1connect.NewDirectoryServiceClient(client),
 		evidence:      gatewayv1connect.NewEvidenceServiceClient(client),
 		log:           auditv1connect.NewAuditLogServiceClient(client),
+		pausing:       gatewayv1connect.NewPauseServiceClient(client),
 		questions:     workflowv1connect.NewQuestionServiceClient(client),
 		review:        gatewayv1connect.NewReviewServiceClient(client),
 		rules:         policyv1connect.NewRuleServiceClient(client),

@@ -16,7 +16,9 @@ import (
 )
 
 func tokensPage(v *visit) error {
-	res, err := v.tokens.ListTokens(v.ctx, &identityv1.ListTokensRequest{PageToken: v.field("page"), ActiveOnly: v.field("show") != "all"})
+	res, err := v.tokens.ListTokens(v.ctx, &identityv1.ListTokensRequest{
+		PageToken: v.field("page"), ActiveOnly: v.field("show") != "all", WithoutRuns: v.field("show") != "all", Person: v.field("person"),
+	})
 	if err != nil {
 		return err
 	}
@@ -34,6 +36,9 @@ func createToken(v *visit) error {
 		req.Subject = &identityv1.CreateTokenRequest_User{User: name}
 	case terms.Service:
 		req.Subject = &identityv1.CreateTokenRequest_Service{Service: name}
+	}
+	if scope := v.field("scope"); scope != "" {
+		req.Scope = &scope
 	}
 	if text := v.field("expires_in"); text != "" {
 		lifetime, err := period.Parse(text)

@@ -20,6 +20,7 @@ func explainPage(v *visit) error {
 		return v.showAgain(invalid("write the tool as SERVER/TOOL, such as bank/transfer"), view.Explain(v.r.Form, nil))
 	}
 	trial := &policyv1.Trial{Server: server, Tool: tool, Arguments: v.field("arguments"), Agent: v.field("agent"), Task: v.field("task")}
+	trial.Person, trial.Groups = v.field("person"), strings.FieldsFunc(v.field("groups"), separates)
 	trial.Marks, trial.Known = strings.FieldsFunc(v.field("marks"), separates), strings.FieldsFunc(v.field("known"), separates)
 	res, err := v.review.ExplainCall(v.ctx, &gatewayv1.ExplainCallRequest{Trial: trial})
 	if err != nil {

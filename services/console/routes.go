@@ -84,6 +84,10 @@ var routes = map[string]handler{
 	"/agents/{name}/edit": editAgent,
 	"POST /remove/agent":  remove(terms.Agent, "/agents"),
 
+	"GET /pause":    pausePage,
+	"POST /pause":   pause,
+	"POST /unpause": unpause,
+
 	"GET /tokens":              tokensPage,
 	"POST /tokens":             createToken,
 	"POST /tokens/{id}/revoke": revokeToken,

@@ -145,6 +145,9 @@ func (v *visit) render(status int, page templ.Component) error {
 		v.Notice = cmp.Or(v.Notice, view.Notice{Text: left})
 		v.cookies.set(v.w, noticeCookie, "", -time.Second)
 	}
+	if v.Caller != nil && !v.partial() {
+		v.readPauses()
+	}
 	v.Reopened = v.refused != nil
 	html, err := view.Render(v.ctx, v.Visitor, page)
 	if err != nil {

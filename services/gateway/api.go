@@ -22,6 +22,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/conversations"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/evidence"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/outlook"
+	"github.com/sallyport-mcp/sallyport/services/gateway/internal/pausing"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/peers"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/review"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/runs"
@@ -38,6 +39,7 @@ func (g *Gateway) publicAPI(serving context.Context) (*connect.Server, error) {
 	server := connect.NewServer(traced, rpc.Shield, g.authorize, violations.Reword, validate.NewServerInterceptor(), g.announce)
 	gatewayv1connect.RegisterReviewServiceHandler(server, review.Service{Peers: g.peers})
 	gatewayv1connect.RegisterConversationServiceHandler(server, conversations.Service{Peers: g.peers})
+	gatewayv1connect.RegisterPauseServiceHandler(server, pausing.Service{Peers: g.peers})
 	gatewayv1connect.RegisterConfigServiceHandler(server, g)
 	gatewayv1connect.RegisterNotifyServiceHandler(server, g.courier)
 	gatewayv1connect.RegisterEvidenceServiceHandler(server, evidence.Service{Peers: g.peers, Digest: g.pipeline.Digest})

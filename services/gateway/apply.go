@@ -22,6 +22,7 @@ import (
 	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
 	registryv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1"
 	workflowv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/workflow/v1"
+	"github.com/sallyport-mcp/sallyport/pkg/changeset"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 	"github.com/sallyport-mcp/sallyport/pkg/serverdef"
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
@@ -49,12 +50,15 @@ func (g *Gateway) ApplyWithProgress(ctx context.Context, req *gatewayv1.ApplyWit
 // Configure checks a configuration with every service before any of them commits.
 // Rules commit first and agents last, so stopping halfway grants nothing, and it can be run again.
 func (g *Gateway) Configure(ctx context.Context, req *gatewayv1.ApplyRequest, progress func(string)) (*gatewayv1.ApplyResponse, error) {
-	if err := g.checkSecretRemovals(ctx, req.Remove); err != nil {
-		return nil, err
-	}
 	config := cmp.Or(req.Config, &gatewayv1.Config{})
 	scoping, prune, err := readScopes(req)
 	if err != nil {
+		return nil, err
+	}
+	if err := confineToTeam(ctx, req, scoping); err != nil {
+		return nil, err
+	}
+	if err := g.checkSecretRemovals(ctx, req.Remove); err != nil {
 		return nil, err
 	}
 	a := &applying{
@@ -66,6 +70,7 @@ func (g *Gateway) Configure(ctx context.Context, req *gatewayv1.ApplyRequest, pr
 		people:   &identityv1.ApplyRequest{Users: config.Users, Agents: config.Agents, SignOn: config.SignOn, Prune: prune, Scoping: scoping},
 	}
 	a.servers.Catalogs = map[string]*registryv1.Catalog{}
+	a.rules.OwnServers = changeset.Names(config.Servers)
 	a.servers.Remove, a.rules.Remove, a.people.Remove = req.Remove, req.Remove, req.Remove
 	a.servers.Referenced, err = a.referencedSecrets(ctx)
 	if err != nil {

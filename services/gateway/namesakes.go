@@ -39,9 +39,12 @@ func (a *applying) tellIdentityOfServers(servers *commonv1.Report) {
 	a.people.ChangedHands = slices.Concat(namesThatAre(terms.Removed, "server", servers), namesThatAre(terms.Created, "server", servers))
 }
 
-func (a *applying) tellPolicyOfNames(servers, agents *commonv1.Report) {
-	a.rules.Removed = slices.Concat(itemsThatAre(terms.Removed, "server", servers), itemsThatAre(terms.Removed, terms.Agent, agents))
-	a.rules.Created = slices.Concat(itemsThatAre(terms.Created, "server", servers), itemsThatAre(terms.Created, terms.Agent, agents))
+func (a *applying) tellPolicyOfNames(servers, people *commonv1.Report) {
+	allThatAre := func(action string) []string {
+		return slices.Concat(
+			itemsThatAre(action, "server", servers), itemsThatAre(action, terms.Agent, people), itemsThatAre(action, terms.User, people))
+	}
+	a.rules.Removed, a.rules.Created = allThatAre(terms.Removed), allThatAre(terms.Created)
 }
 
 // removeHomes has the proxy delete removed servers' files. A failure is only a warning, since no server can reach those any more.

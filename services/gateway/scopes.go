@@ -56,7 +56,8 @@ func (a *applying) referencedSecrets(ctx context.Context) ([]string, error) {
 	}
 	configured := changeset.Names(a.channels.Channels)
 	for _, status := range stored.Channels {
-		if !scopes.Drops(a.channels, status.Scope) && !slices.Contains(configured, status.Channel.Name) {
+		dropped := scopes.Drops(a.channels, status.Scope) && rpc.Caller(ctx).GetScope() == ""
+		if !dropped && !slices.Contains(configured, status.Channel.Name) {
 			referenced = append(referenced, notify.References(status.Channel)...)
 		}
 	}

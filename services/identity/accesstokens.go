@@ -49,6 +49,7 @@ func (s *Service) authenticateAccessToken(ctx context.Context, token string, at 
 	id := ownAgentID(agent.ID, user.Name)
 	return &identityv1.AuthenticateResponse{ExpiresAt: timestamppb.New(person.ExpiresAt), Caller: &commonv1.Caller{
 		Tenant: at.Tenant, Kind: terms.Agent, Name: agent.Name, Id: id, Person: user.Name, Servers: agent.Servers, Quota: found.quota,
+		PersonId: row.ID, PersonGroups: user.Groups,
 		// The same for each of the person's tokens, so that an MCP session outlasts a refresh.
 		TokenId: "sso_" + id, TokenIssuer: found.signOn.Issuer, TokenOrigin: terms.BySignOn,
 	}}, nil

@@ -185,6 +185,9 @@ func applyAgents(
 		if agent.Servers = distinct(agent.Servers); proto.Equal(old, agent) {
 			continue
 		}
+		if rpc.Caller(ctx).GetScope() != "" && old != nil && old.Owner != agent.Owner {
+			set.Problem(path+".owner", "the tokens of %s would then act for somebody else, so only an admin changes whose it is", agent.Name)
+		}
 		row := store.SaveAgentParams{Tenant: rpc.Tenant(ctx), Name: agent.Name, ID: ids.New("agt"), Owner: agent.Owner, PerUser: agent.PerUser, Servers: agent.Servers}
 		if err := queries.SaveAgent(ctx, row); err != nil {
 			return err

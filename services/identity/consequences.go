@@ -57,7 +57,7 @@ func nameToken(token store.IdentityToken) string {
 		return fmt.Sprintf("the %s token %s of the agent %s for %s", token.Kind, token.ID, token.Name, token.Server)
 	case token.Run != "":
 		return fmt.Sprintf("the token %s of %s", token.ID, token.Run)
-	case token.Origin != terms.Issued:
+	case token.Kind == terms.User && token.Origin != terms.Issued:
 		return fmt.Sprintf("the sign-in %s of %s", token.ID, token.Name)
 	}
 	return fmt.Sprintf("the token %s of the %s %s", token.ID, token.Kind, token.Name)

@@ -72,15 +72,13 @@ func (s *Service) Authenticate(ctx context.Context, req *identityv1.Authenticate
 	if caller.Quota = settings.quota; !stands {
 		return nil, errUnknownToken
 	}
+	caller.PersonId, caller.PersonGroups, caller.Scope = row.PersonID, person.GetGroups(), row.Scope
 	switch row.Kind {
 	case terms.User:
 		caller.Person, caller.Role, caller.Groups = row.Name, person.Role, person.Groups
 		caller.MustSignOn = settings.signOn != nil && !settings.signOn.TokensVote && row.Origin != terms.BySignOn
 	case terms.Agent:
 		caller.Person, caller.Id, caller.Servers = *row.Person, *row.AgentID, row.Servers
-		if row.Initiator != "" {
-			caller.Id = ownAgentID(caller.Id, caller.Person)
-		}
 	case terms.Broker, terms.Code:
 		caller.Person, caller.Id, caller.Broker = *row.Person, *row.AgentID, row.Server
 		caller.Servers = slices.DeleteFunc(row.Servers, func(server string) bool { return server != row.Server })
@@ -89,6 +87,9 @@ func (s *Service) Authenticate(ctx context.Context, req *identityv1.Authenticate
 		}
 	case terms.Run:
 		caller.Person, caller.Id, caller.Run = *row.Person, row.Name, row.Run
+	}
+	if row.AgentID != nil && row.Initiator != "" {
+		caller.Id = ownAgentID(caller.Id, caller.Person)
 	}
 	return &identityv1.AuthenticateResponse{Caller: caller, ExpiresAt: postgres.Timestamp(row.ExpiresAt)}, nil
 }
@@ -104,7 +105,7 @@ func (t tenant) behind(row store.AuthenticateRow) (person *identityv1.User, stan
 		return nil, false
 	case row.Origin == terms.BySignOn:
 		return person, row.IssuedBy == t.signOn.GetIssuer()
-	case row.Kind == terms.Agent && row.Initiator != "":
+	case row.Kind != terms.Run && row.Initiator != "":
 		return person, row.PerUser != nil && slices.Contains(person.Groups, *row.PerUser)
 	}
 	return person, true

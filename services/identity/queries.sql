@@ -12,7 +12,8 @@ UPDATE identity.tenants SET sign_on = $2 WHERE name = $1;
 
 -- name: ForgetProvider :exec
 WITH sessions AS (UPDATE identity.tokens t SET revoked_at = now() WHERE t.tenant = $1 AND t.origin = 'sign-on' AND t.revoked_at IS NULL)
-UPDATE identity.users u SET subject = NULL, claimed_groups = '{}', claimed_at = 'epoch' WHERE u.tenant = $1;
+UPDATE identity.users u SET subject = NULL, claimed_groups = '{}', claimed_at = 'epoch', id = gen_random_uuid()
+WHERE u.tenant = $1 AND u.subject IS NOT NULL;
 
 -- name: GetUserBySubject :one
 SELECT * FROM identity.users WHERE tenant = $1 AND subject = $2;
@@ -27,7 +28,7 @@ SET subject = excluded.subject, claimed_groups = excluded.claimed_groups, claime
 RETURNING *;
 
 -- name: UnlistUser :exec
-UPDATE identity.users SET listed = false, role = 'member', groups = '{}' WHERE tenant = $1 AND name = $2;
+UPDATE identity.users SET listed = false, role = 'member', groups = '{}', id = gen_random_uuid() WHERE tenant = $1 AND name = $2;
 
 -- name: GetAgent :one
 SELECT * FROM identity.agents WHERE tenant = $1 AND name = $2;
@@ -42,7 +43,7 @@ SELECT quota FROM identity.tenants WHERE name = $1 FOR NO KEY UPDATE;
 UPDATE identity.tenants SET quota = $2 WHERE name = $1;
 
 -- name: DisableUser :execrows
-WITH marked AS (UPDATE identity.users u SET disabled = true, tokens_from = now() WHERE u.tenant = $1 AND u.name = $2),
+WITH marked AS (UPDATE identity.users u SET disabled = true, tokens_from = now(), id = gen_random_uuid() WHERE u.tenant = $1 AND u.name = $2),
   links AS (DELETE FROM identity.sign_in_links l WHERE l.tenant = $1 AND (l.name = $2 OR l.issued_by = 'user:' || $2)),
   password AS (DELETE FROM identity.passwords p WHERE p.tenant = $1 AND p.name = $2)
 UPDATE identity.tokens t SET revoked_at = now()
@@ -83,12 +84,16 @@ UNION ALL
 SELECT a.name FROM identity.agents a WHERE a.tenant = $1 AND @kind::text = 'agent';
 
 -- name: CreateToken :exec
-INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, expires_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, now() + sqlc.narg(expires_in)::interval);
+INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, expires_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, now() + sqlc.narg(expires_in)::interval);
 
 -- name: ListTokens :many
-SELECT * FROM identity.tokens t
-WHERE t.tenant = $1
+SELECT sqlc.embed(t), whose.person::text FROM identity.tokens t
+LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name,
+LATERAL (SELECT CASE WHEN t.kind = 'user' THEN t.name WHEN t.initiator <> '' THEN t.initiator ELSE coalesce(a.owner, '') END AS person) whose
+WHERE t.tenant = $1 AND @id::text IN ('', t.id) AND @kind::text IN ('', t.kind) AND @person::text IN ('', whose.person)
+  AND (@agent::text = '' OR t.kind IN ('agent', 'broker', 'code') AND t.name = @agent) AND @server::text IN ('', t.server)
+  AND NOT (@without_runs::boolean AND t.kind = 'run')
   AND (@after::text = '' OR (t.created_at, t.id) > (SELECT p.created_at, p.id FROM identity.tokens p WHERE p.tenant = $1 AND p.id = @after))
 AND (NOT @active_only::boolean OR t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > now()))
 ORDER BY t.created_at, t.id
@@ -113,11 +118,12 @@ WHERE tenant = $1 AND (kind = $2 AND name = $3 OR $2 = 'user' AND initiator = $3
 UPDATE identity.tokens SET revoked_at = now() WHERE tenant = @tenant AND server = ANY(@servers::text[]) AND revoked_at IS NULL;
 
 -- name: EndBrokerToken :execrows
-UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 AND kind = $3 AND name = $4 AND server = $5 AND revoked_at IS NULL;
+UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 AND kind = $3 AND name = $4 AND server = $5 AND initiator IN ('', @person::text)
+  AND revoked_at IS NULL;
 
 -- name: Authenticate :one
 SELECT t.id, t.tenant, t.kind, t.name, t.issued_by, t.origin, t.run, t.server, a.id AS agent_id, a.servers, u.name AS person, u.role, u.groups,
-  u.listed, u.claimed_groups, a.per_user, t.initiator, t.expires_at, n.quota, n.sign_on
+  u.listed, u.claimed_groups, a.per_user, t.initiator, t.expires_at, t.scope, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
 FROM identity.tokens t
 JOIN identity.tenants n ON n.name = t.tenant
 LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"fmt"
 	"slices"
 	"time"
 
@@ -45,6 +46,10 @@ func (s *Service) CreateToken(ctx context.Context, req *identityv1.CreateTokenRe
 	if req.Owner != token.Initiator {
 		return nil, connect.NewError(connect.CodeInvalidArgument, "an owner goes only with an agent")
 	}
+	if req.Scope != nil && token.Kind != terms.Service {
+		return nil, connect.NewError(connect.CodeInvalidArgument, "a scope goes only with a service")
+	}
+	token.Scope = req.GetScope()
 	if req.ExpiresIn != nil {
 		token.ExpiresIn = new(req.ExpiresIn.AsDuration())
 	}
@@ -91,42 +96,77 @@ func mint(ctx context.Context, tx pgx.Tx, token store.CreateTokenParams) (*ident
 		return nil, err
 	}
 	record := tokenRecord(terms.Created, token.ID, token.Kind, token.Name)
-	if token.Origin != terms.Issued {
+	switch {
+	case token.Scope != "":
+		record.Reason += ", within the scope " + token.Scope
+	case token.Kind == terms.User && token.Origin != terms.Issued:
 		record.Reason += ", who signed in by " + token.Origin
+	case token.Kind != terms.Run && token.Initiator != "":
+		record.Reason += " of " + token.Initiator
 	}
 	return &identityv1.CreateTokenResponse{Id: token.ID, Token: secret}, auditlog.Append(ctx, tx, record)
 }
 
-// ListTokens returns a page of the tenant's tokens.
+// ListTokens returns a page of the tenant's tokens, or of a member's own.
 func (s *Service) ListTokens(ctx context.Context, req *identityv1.ListTokensRequest) (*identityv1.ListTokensResponse, error) {
-	rows, err := s.store.ListTokens(ctx, store.ListTokensParams{Tenant: rpc.Tenant(ctx), After: req.PageToken, ActiveOnly: req.ActiveOnly, PageSize: tokenPageSize})
-	res := &identityv1.ListTokensResponse{}
+	caller, res := rpc.Caller(ctx), &identityv1.ListTokensResponse{}
+	page := store.ListTokensParams{
+		Tenant: caller.Tenant, Kind: req.Kind, Person: req.Person, Agent: req.Agent, Server: req.Server, WithoutRuns: req.WithoutRuns,
+		After: req.PageToken, ActiveOnly: req.ActiveOnly, PageSize: tokenPageSize,
+	}
+	if caller.Role == terms.Member {
+		if cmp.Or(req.Person, caller.Person) != caller.Person {
+			return nil, connect.NewError(connect.CodePermissionDenied, "a member sees only their own tokens")
+		}
+		page.Person = caller.Person
+	}
+	rows, err := s.store.ListTokens(ctx, page)
 	for _, row := range rows {
-		res.Tokens = append(res.Tokens, describeToken(row))
+		res.Tokens = append(res.Tokens, describeToken(row.IdentityToken, row.WhosePerson))
 	}
 	if len(rows) == tokenPageSize {
-		res.NextPageToken = rows[len(rows)-1].ID
+		res.NextPageToken = rows[len(rows)-1].IdentityToken.ID
 	}
 	return res, err
 }
 
-// RevokeToken ends a token.
+// RevokeToken ends a token. To all but an admin, another's token does not exist.
 func (s *Service) RevokeToken(ctx context.Context, req *identityv1.RevokeTokenRequest) (*identityv1.RevokeTokenResponse, error) {
+	caller := rpc.Caller(ctx)
+	wanted := store.ListTokensParams{Tenant: caller.Tenant, ID: req.Id, PageSize: 1}
+	if caller.Role != terms.Admin {
+		wanted.Person = caller.Person
+	}
+	found, err := s.store.ListTokens(ctx, wanted)
+	if err != nil {
+		return nil, fmt.Errorf("finding a token: %w", err)
+	}
+	if len(found) == 0 {
+		return nil, connect.NewError(connect.CodeNotFound,
+			"there is no token with that id for you to revoke; ids are shown by: sallyport token list")
+	}
 	var row store.IdentityToken
-	err := pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) (err error) {
-		queries := store.New(tx)
-		row, err = queries.LockToken(ctx, store.LockTokenParams{Tenant: rpc.Tenant(ctx), ID: req.Id})
-		if postgres.Missing(err) {
-			return connect.NewError(connect.CodeNotFound, "there is no token with that id; ids are shown by: sallyport token list")
-		} else if err != nil || row.RevokedAt != nil {
-			return err
-		}
-		if row, err = queries.RevokeToken(ctx, store.RevokeTokenParams{Tenant: row.Tenant, ID: row.ID}); err != nil {
-			return err
-		}
-		return auditlog.Append(ctx, tx, tokenRecord(terms.Revoked, row.ID, row.Kind, row.Name))
+	err = pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) (err error) {
+		row, err = revoke(ctx, tx, req.Id, "")
+		return err
 	})
-	return &identityv1.RevokeTokenResponse{Token: describeToken(row)}, err
+	return &identityv1.RevokeTokenResponse{Token: describeToken(row, found[0].WhosePerson)}, err
+}
+
+// revoke ends a token and records that, unless it has been revoked already. why is added to the record's reason.
+func revoke(ctx context.Context, tx pgx.Tx, id, why string) (store.IdentityToken, error) {
+	queries := store.New(tx)
+	row, err := queries.LockToken(ctx, store.LockTokenParams{Tenant: rpc.Tenant(ctx), ID: id})
+	if err != nil || row.RevokedAt != nil {
+		return row, err
+	}
+	row, err = queries.RevokeToken(ctx, store.RevokeTokenParams{Tenant: row.Tenant, ID: row.ID})
+	if err != nil {
+		return row, fmt.Errorf("revoking a token: %w", err)
+	}
+	record := tokenRecord(terms.Revoked, row.ID, row.Kind, row.Name)
+	record.Reason += why
+	return row, auditlog.Append(ctx, tx, record)
 }
 
 func hash(token string) []byte {
@@ -138,9 +178,10 @@ func tokenRecord(event, id, kind, name string) *auditv1.Record {
 	return &auditv1.Record{Kind: terms.KindToken, Event: event, Subject: "token:" + id, Reason: "for " + kind + ":" + name}
 }
 
-func describeToken(row store.IdentityToken) *identityv1.Token {
+func describeToken(row store.IdentityToken, person string) *identityv1.Token {
 	return &identityv1.Token{
 		Id: row.ID, Kind: row.Kind, Name: row.Name, IssuedBy: row.IssuedBy, Origin: row.Origin, CreatedAt: timestamppb.New(row.CreatedAt),
 		ExpiresAt: postgres.Timestamp(row.ExpiresAt), RevokedAt: postgres.Timestamp(row.RevokedAt), Server: row.Server,
+		Person: person, Scope: row.Scope, Run: row.Run,
 	}
 }

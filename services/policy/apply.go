@@ -37,15 +37,21 @@ func (s *Service) Apply(ctx context.Context, req *policyv1.ApplyRequest) (*polic
 			old := stored[rule.Name]
 			delete(stored, rule.Name)
 			ledger.Claim(path, "rule", rule.Name, old != nil)
-			if proto.Equal(old.GetRule(), rule) {
+			edited := !proto.Equal(old.GetRule(), rule)
+			team := teamFor(ctx, ledger, old, rule.Name, edited)
+			if !edited && team == old.Team {
 				continue
+			}
+			confineRule(ctx, set, req, path, rule)
+			if old != nil && old.Team == "" {
+				protect(ctx, set, req, "rule", rule.Name, old.Rule.Server)
 			}
 			if err := queries.RetireRule(ctx, store.RetireRuleParams{Tenant: tenant, Name: rule.Name}); err != nil {
 				return err
 			}
 			next, lifted := rules.Edited(old, rule, req.Pin, req.Repinned)
 			row := store.AddRuleParams{
-				Tenant: tenant, Name: rule.Name, Rule: postgres.JSON(rule), Author: rpc.Label(ctx), ConfirmedPin: next.ConfirmedPin,
+				Tenant: tenant, Name: rule.Name, Rule: postgres.JSON(rule), Author: rpc.Label(ctx), ConfirmedPin: next.ConfirmedPin, Team: team,
 			}
 			if err := queries.AddRule(ctx, row); err != nil {
 				return err
@@ -57,6 +63,9 @@ func (s *Service) Apply(ctx context.Context, req *policyv1.ApplyRequest) (*polic
 			if ledger.Drops("rule", name) || changeset.Removes(req.Remove, "rule", name) {
 				if err := queries.RetireRule(ctx, store.RetireRuleParams{Tenant: tenant, Name: name}); err != nil {
 					return err
+				}
+				if stored[name].Team == "" {
+					protect(ctx, set, req, "rule", name, stored[name].Rule.Server)
 				}
 				set.RemovedWhole("rule", name, stored[name].Rule)
 				ledger.Release("rule", name)

@@ -32,15 +32,17 @@ func (s *Service) Explain(ctx context.Context, req *policyv1.ExplainRequest) (*p
 				return nil, connect.Errorf(connect.CodeInvalidArgument, "rule %s: %s", draft.Name, finding.Message)
 			}
 		}
-		saved = slices.DeleteFunc(saved, func(old *policyv1.SavedRule) bool { return old.Rule.Name == draft.Name })
-		saved = append(saved, &policyv1.SavedRule{Rule: draft, ConfirmedPin: math.MaxInt64})
+		tried := &policyv1.SavedRule{Rule: draft, ConfirmedPin: math.MaxInt64}
+		if at := slices.IndexFunc(saved, func(old *policyv1.SavedRule) bool { return old.Rule.Name == draft.Name }); at >= 0 {
+			tried.Team = saved[at].Team
+			saved = slices.Delete(saved, at, at+1)
+		}
+		saved = append(saved, tried)
 	}
-	labels, err := loadLabels(ctx, s.store)
+	set, err := s.setOf(ctx, saved)
 	if err != nil {
 		return nil, err
 	}
-	set := rules.NewSet(saved)
-	set.Labels = rules.NewLabels(labels)
 	return chain.Explain(ctx, req, set), nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 	"github.com/sallyport-mcp/sallyport/pkg/toolref"
 	"github.com/sallyport-mcp/sallyport/services/internal/plans"
+	"github.com/sallyport-mcp/sallyport/services/internal/recount"
 	"github.com/sallyport-mcp/sallyport/services/policy/internal/rules"
 )
 
@@ -32,6 +33,7 @@ func (s *Service) Rejudge(ctx context.Context, req *policyv1.RejudgeRequest) (*p
 		return nil, err
 	}
 	edit := rules.NewEdit(saved, req.Reruling, time.Now())
+	edit.Groups = recount.GroupsOf(req.People)
 	res := &policyv1.RejudgeResponse{Consequences: edit.Opens(req.LastingTools)}
 	tools := map[string]*registryv1.Tool{}
 	for _, tool := range req.Tools {

@@ -62,6 +62,10 @@ func applyLabels(
 		if proto.Equal(old, label) {
 			continue
 		}
+		confineLabel(ctx, set, req, path, label)
+		if old != nil {
+			protect(ctx, set, req, labelKind, label.Name, old.Server)
+		}
 		if err := queries.SaveLabel(ctx, store.SaveLabelParams{Tenant: tenant, Name: label.Name, Label: postgres.JSON(label)}); err != nil {
 			return fmt.Errorf("saving a label: %w", err)
 		}
@@ -74,6 +78,7 @@ func applyLabels(
 		if err := queries.DeleteLabel(ctx, store.DeleteLabelParams{Tenant: tenant, Name: label.Name}); err != nil {
 			return fmt.Errorf("removing a label: %w", err)
 		}
+		protect(ctx, set, req, labelKind, label.Name, label.Server)
 		set.RemovedWhole(labelKind, label.Name, label)
 		ledger.Release(labelKind, label.Name)
 	}

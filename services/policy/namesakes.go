@@ -13,7 +13,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/services/policy/internal/store"
 )
 
-// trackNamesakes is the last step of Apply. It notes the rules that outlive a server or an agent which they favour by name,
+// trackNamesakes is the last step of Apply. It notes the rules that outlive a server, an agent or a user whom they favour by name,
 // and suspends them for the next to take that name.
 func trackNamesakes(ctx context.Context, set *changeset.Set, req *policyv1.ApplyRequest) error {
 	queries := store.New(set.Tx)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"embed"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1/policyv1connect"
 	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
+	"github.com/sallyport-mcp/sallyport/services/internal/scopes"
 	"github.com/sallyport-mcp/sallyport/services/policy/internal/chain"
 	"github.com/sallyport-mcp/sallyport/services/policy/internal/rules"
 	"github.com/sallyport-mcp/sallyport/services/policy/internal/store"
@@ -86,7 +88,13 @@ func (s *Service) ListRules(ctx context.Context, req *policyv1.ListRulesRequest)
 	if req.GetServer() != "" {
 		saved = rules.OfServer(saved, req.Server)
 	}
-	return &policyv1.ListRulesResponse{Rules: saved}, err
+	team := rpc.Caller(ctx).GetScope()
+	if err != nil || team == "" {
+		return &policyv1.ListRulesResponse{Rules: saved}, err
+	}
+	owners, err := scopes.Read(ctx, s.pool, "policy")
+	foreign := func(rule *policyv1.SavedRule) bool { return owners.Of("rule", rule.Rule.Name) != team }
+	return &policyv1.ListRulesResponse{Rules: slices.DeleteFunc(saved, foreign)}, err
 }
 
 // rulesInForce asks the database for the version, so a change holds at once on every replica.
@@ -112,12 +120,10 @@ func (s *Service) rulesAt(ctx context.Context, version int64) (*rules.Set, error
 		if err != nil {
 			return nil, err
 		}
-		labels, err := loadLabels(ctx, s.store)
+		set, err := s.setOf(ctx, saved)
 		if err != nil {
 			return nil, err
 		}
-		set := rules.NewSet(saved)
-		set.Labels = rules.NewLabels(labels)
 		s.compiled.Add(key, set)
 		return set, nil
 	})
@@ -125,6 +131,18 @@ func (s *Service) rulesAt(ctx context.Context, version int64) (*rules.Set, error
 		return nil, err
 	}
 	return set.(*rules.Set), nil
+}
+
+// setOf joins rules to the labels and the pauses in force.
+func (s *Service) setOf(ctx context.Context, saved []*policyv1.SavedRule) (*rules.Set, error) {
+	labels, err := loadLabels(ctx, s.store)
+	if err != nil {
+		return nil, err
+	}
+	set := rules.NewSet(saved)
+	set.Labels = rules.NewLabels(labels)
+	set.Pauses, err = loadPauses(ctx, s.store)
+	return set, err
 }
 
 func loadRules(ctx context.Context, queries *store.Queries) ([]*policyv1.SavedRule, error) {
@@ -140,7 +158,7 @@ func loadRules(ctx context.Context, queries *store.Queries) ([]*policyv1.SavedRu
 		}
 		saved[i] = &policyv1.SavedRule{
 			Rule: rule, Version: row.Version, Author: row.Author, UpdatedAt: timestamppb.New(row.CreatedAt),
-			ConfirmedPin: row.ConfirmedPin, Outlived: row.Outlived,
+			ConfirmedPin: row.ConfirmedPin, Outlived: row.Outlived, Team: row.Team,
 		}
 	}
 	return saved, nil

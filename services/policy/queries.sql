@@ -14,8 +14,8 @@ FROM policy.rules r WHERE r.tenant = $1 AND r.retired_at IS NULL ORDER BY r.name
 UPDATE policy.rules SET retired_at = now() WHERE tenant = $1 AND name = $2 AND retired_at IS NULL;
 
 -- name: AddRule :exec
-INSERT INTO policy.rules (tenant, name, version, rule, author, confirmed_pin)
-VALUES ($1, $2, (SELECT coalesce(max(r.version), 0) + 1 FROM policy.rules r WHERE r.tenant = $1 AND r.name = $2), $3, $4, $5);
+INSERT INTO policy.rules (tenant, name, version, rule, author, confirmed_pin, team)
+VALUES ($1, $2, (SELECT coalesce(max(r.version), 0) + 1 FROM policy.rules r WHERE r.tenant = $1 AND r.name = $2), $3, $4, $5, $6);
 
 -- name: ConfirmRule :exec
 UPDATE policy.rules SET confirmed_pin = greatest(confirmed_pin, @pin::bigint) WHERE tenant = $1 AND name = $2 AND retired_at IS NULL;
@@ -38,3 +38,12 @@ INSERT INTO policy.labels (tenant, name, label) VALUES ($1, $2, $3) ON CONFLICT 
 
 -- name: DeleteLabel :exec
 DELETE FROM policy.labels WHERE tenant = $1 AND name = $2;
+
+-- name: ListPauses :many
+SELECT * FROM policy.pauses WHERE tenant = $1 ORDER BY paused_at, agent, server;
+
+-- name: AddPause :execrows
+INSERT INTO policy.pauses (tenant, agent, server, reason, paused_by) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING;
+
+-- name: DeletePause :execrows
+DELETE FROM policy.pauses WHERE tenant = $1 AND agent = $2 AND server = $3;

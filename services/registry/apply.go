@@ -76,6 +76,7 @@ func (s *Service) Apply(ctx context.Context, req *registryv1.ApplyRequest) (res 
 				set.Problem(path+field, "%s", problem)
 			}
 			old, digest := stored[server.Name], serverdef.Digest(server)
+			confineServer(ctx, set, ledger, path, old.GetDefinition(), server, secrets)
 			unreachable, err := awaitsLogin(ctx, queries, server)
 			if err != nil {
 				return err
@@ -111,6 +112,9 @@ func (s *Service) Apply(ctx context.Context, req *registryv1.ApplyRequest) (res 
 		}
 		described := slices.DeleteFunc(req.Describe, func(name string) bool { return slices.Contains(res.Uninspected, name) })
 		res.Tools, err = loadTools(ctx, queries, described...)
+		for _, tool := range res.Tools {
+			tool.Scope = ledger.Owner("server", tool.Server)
+		}
 		return err
 	})
 	return res, err

@@ -38,7 +38,7 @@ func (s *Service) Compare(ctx context.Context, req *registryv1.CompareRequest) (
 			res.Changes = append(res.Changes, difference.Of(comparer, terms.ChangedInSession, fresh[tool.Name], tool))
 		}
 	}
-	return res, nil
+	return res, s.withScopes(ctx, res.Tools)
 }
 
 // Pin accepts the tools that a server last showed, and those that wait.

@@ -34,6 +34,9 @@ func (s *Service) Observe(ctx context.Context, req *registryv1.ObserveRequest) (
 	}
 	// A server whose order varies is observed at every start, and that takes no lock.
 	seen, err := observe(ctx, s.store, req)
+	if req.DryRun {
+		return &registryv1.ObserveResponse{Verdict: seen.verdict}, err
+	}
 	if err == nil && seen.wasFailing {
 		err = s.noteStarted(ctx, req)
 	}

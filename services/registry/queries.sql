@@ -141,7 +141,8 @@ DELETE FROM registry.waiting_tools WHERE tenant = $1 AND server = $2;
 
 -- name: Resolve :one
 SELECT sqlc.embed(t), s.definition, s.definition_digest, s.protocol_version, s.tools_digest, s.apps, (s.drift IS NOT NULL)::boolean AS drifted,
-    s.start_failed_at, s.granted_as
+    s.start_failed_at, s.granted_as,
+    coalesce((SELECT o.scope FROM registry.scopes o WHERE o.tenant = s.tenant AND o.item = 'server:' || s.name), '')::text AS scope
 FROM registry.tools t JOIN registry.servers s ON s.tenant = t.tenant AND s.name = t.server
 WHERE t.tenant = $1 AND t.alias = $2;
 

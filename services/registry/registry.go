@@ -2,6 +2,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"fmt"
@@ -77,8 +78,10 @@ func (s *Service) Resolve(ctx context.Context, req *registryv1.ResolveRequest) (
 		return &registryv1.ResolveResponse{}, nil
 	}
 	definition, err := postgres.Message[registryv1.Server](row.Definition)
+	tool := describeTool(row.RegistryTool)
+	tool.Scope = row.Scope
 	return &registryv1.ResolveResponse{
-		Tool: describeTool(row.RegistryTool),
+		Tool: tool,
 		Server: &registryv1.PinnedServer{
 			Definition: definition, DefinitionDigest: row.DefinitionDigest,
 			ProtocolVersion: row.ProtocolVersion, Apps: row.Apps, ToolsDigest: row.ToolsDigest, Drifted: row.Drifted,
@@ -104,7 +107,7 @@ func (s *Service) ListTools(ctx context.Context, req *registryv1.ListToolsReques
 		last := rows[len(rows)-1]
 		res.NextPageToken = fmt.Sprintf("%d:%s", last.Position, last.Server)
 	}
-	return res, err
+	return res, cmp.Or(err, s.withScopes(ctx, res.Tools))
 }
 
 // GetServers returns the servers that the caller may list.
@@ -116,9 +119,9 @@ func (s *Service) GetServers(ctx context.Context, _ *registryv1.GetServersReques
 
 // ListServers summarizes the servers that the caller may list. It shows no command, URL, environment or header.
 func (s *Service) ListServers(ctx context.Context, _ *registryv1.ListServersRequest) (*registryv1.ListServersResponse, error) {
-	visible, err := s.GetServers(ctx, nil)
+	servers, err := s.shown(ctx)
 	res := &registryv1.ListServersResponse{}
-	for _, server := range visible.Servers {
+	for _, server := range servers {
 		summary, err := s.summarize(ctx, server)
 		if err != nil {
 			return nil, err
@@ -190,11 +193,11 @@ func (s *Service) GetPinnedTools(ctx context.Context, req *registryv1.GetPinnedT
 
 // visible finds a server that the caller may list.
 func (s *Service) visible(ctx context.Context, name string) (*registryv1.PinnedServer, error) {
-	res, err := s.GetServers(ctx, nil)
+	servers, err := s.shown(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return named(res.Servers, name)
+	return named(servers, name)
 }
 
 func findServer(ctx context.Context, queries *store.Queries, name string) (*registryv1.PinnedServer, error) {

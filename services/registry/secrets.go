@@ -22,7 +22,15 @@ import (
 
 // SetSecret stores one value.
 func (s *Service) SetSecret(ctx context.Context, req *registryv1.SetSecretRequest) (*registryv1.SetSecretResponse, error) {
-	report, err := changeset.Run(ctx, s.Pool, "registry", false, func(set *changeset.Set) error {
+	name := req.Name + "/" + req.Key
+	report, err := scopes.Run(ctx, s.Pool, "registry", claimedByTeam(ctx, name), func(set *changeset.Set, ledger *scopes.Ledger) error {
+		stored, err := store.New(set.Tx).ListSecretNames(ctx, rpc.Tenant(ctx))
+		if err != nil || !confineSecret(ctx, set, ledger, "name", req.Name, stored) {
+			return err
+		}
+		if rpc.Caller(ctx).GetScope() != "" {
+			ledger.Claim("name", "secret", name, slices.Contains(stored, name))
+		}
 		entries, err := vaultEntries(ctx, store.New(set.Tx))
 		if err != nil {
 			return err
@@ -30,7 +38,7 @@ func (s *Service) SetSecret(ctx context.Context, req *registryv1.SetSecretReques
 		if entries[req.Name] != nil {
 			set.Problem("name", "the secret %s is kept in Vault; write it there, or apply it with keys in place of vault", req.Name)
 		}
-		return s.saveSecret(ctx, set, "value", req.Name+"/"+req.Key, req.Value)
+		return s.saveSecret(ctx, set, "value", name, req.Value)
 	})
 	if problems := report.GetProblems(); len(problems) > 0 {
 		return nil, connect.NewError(connect.CodeInvalidArgument, problems[0].Message)
@@ -148,6 +156,9 @@ func (s *Service) applySecrets(
 	}
 	wanted := changeset.Names(req.Secrets)
 	for path, secret := range changeset.Each(set, "secrets", req.Secrets) {
+		if !confineSecret(ctx, set, ledger, path+".name", secret.Name, before) || !confineVault(ctx, set, path, entries[secret.Name], secret.Vault) {
+			continue
+		}
 		claimSecret(ledger, path, secret, before)
 		if err := s.placeSecret(ctx, set, path, secret, entries[secret.Name]); err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/changeset"
+	"github.com/sallyport-mcp/sallyport/pkg/terms"
 )
 
 // The actions by which an item that exists comes into a scope, or is left with none.
@@ -45,6 +46,8 @@ func Drops(req Request, owner string) bool {
 type Ledger struct {
 	set *changeset.Set
 	req Request
+	// team is the scope that the caller's token is confined to, if any.
+	team string
 	// stored is who owned each item before the change, and wanted whom the request gives it to.
 	stored, wanted Owners
 	// changed holds the new owners. "" stands for none.
@@ -66,6 +69,8 @@ func (l *Ledger) Claim(path, kind, name string, exists bool) {
 	owner, wanted := l.stored.Of(kind, name), l.wanted.Of(kind, name)
 	switch {
 	case owner == wanted:
+	case l.team != "" && owner == "" && exists:
+		l.set.Problem(path+".name", "the %s %s is not of the scope %s, whose token adopts nothing; choose another name", kind, name, l.team)
 	case owner == "" || Drops(l.req, owner): // it has no scope, or moves between files that are applied together
 		l.changed[Item(kind, name)] = wanted
 		if exists && wanted == "" {
@@ -85,7 +90,25 @@ func (l *Ledger) Claim(path, kind, name string, exists bool) {
 func (l *Ledger) Scoped(kind, name string) bool { return l.wanted.Of(kind, name) != "" }
 
 // Drops reports whether an item that the request does not name is to go: it has left its scope's file, or has no scope and is pruned.
-func (l *Ledger) Drops(kind, name string) bool { return Drops(l.req, l.stored.Of(kind, name)) }
+func (l *Ledger) Drops(kind, name string) bool {
+	if l.team != "" && (kind == terms.User || kind == "channel") {
+		return false // an admin has put it into the scope, and the team's file cannot name it
+	}
+	return Drops(l.req, l.stored.Of(kind, name))
+}
+
+// Owner returns an item's scope, with the claims so far, or "".
+func (l *Ledger) Owner(kind, name string) string {
+	if owner, changed := l.changed[Item(kind, name)]; changed {
+		return owner
+	}
+	return l.stored.Of(kind, name)
+}
+
+// NotOwn says why a team's file cannot name a server.
+func NotOwn(team, server string) string {
+	return "the server " + server + " is not of the scope " + team + ", whose token touches only its own"
+}
 
 // Release is for each item that is removed, so that no scope keeps its name.
 func (l *Ledger) Release(kind, name string) {

@@ -22,6 +22,7 @@ func Run(
 			return err
 		}
 		ledger := newLedger(set, req, stored)
+		ledger.team = rpc.Caller(ctx).GetScope()
 		if err := apply(set, ledger); err != nil {
 			return err
 		}

@@ -89,6 +89,11 @@ func NotStarted(failure *proxyv1.Failure) *commonv1.Reply {
 // CancelledByCaller is the failure of a call whose client left.
 func CancelledByCaller() *proxyv1.Failure { return &proxyv1.Failure{Reason: "the caller cancelled it"} }
 
+// CancelledByPause is the failure of a call that was running when it was paused.
+func CancelledByPause() *proxyv1.Failure {
+	return &proxyv1.Failure{Reason: "a pause cancelled it while it ran"}
+}
+
 // Withdrawn is the failure of a call whose authority ended while it ran.
 func Withdrawn(cause error) *proxyv1.Failure {
 	return &proxyv1.Failure{Reason: "it was stopped while it waited for an answer, because " + rpc.Message(cause)}

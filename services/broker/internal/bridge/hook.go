@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -60,7 +61,7 @@ func (b *Bridge) judge(ctx context.Context, question hookcall.Question) (hookcal
 }
 
 func (b *Bridge) judgeOwn(ctx context.Context, saved *entry.Entry, question hookcall.Question) (hookcall.Answer, error) {
-	asked, machine := ownCallOf(saved, question), callpaths.On(saved.Local.Project)
+	asked, machine := ownCallOf(saved, question), callpaths.On(projectOf(saved, question.Dir))
 	complete(&question.Call, machine)
 	arguments, err := json.Marshal(question.Call.Arguments)
 	if err != nil {
@@ -124,6 +125,24 @@ func complete(c *owntools.Call, machine *callpaths.Machine) {
 	}
 }
 
+// projectOf returns the directory that rules take for the project. A client that is started in the home directory, or above it,
+// has none: everything that the user owns would be in it.
+func projectOf(saved *entry.Entry, dir string) string {
+	if saved.Local.Project != entry.AnyProject {
+		return saved.Local.Project
+	}
+	home, _ := os.UserHomeDir() // without one, no directory holds it
+	if within, err := filepath.Rel(resolved(dir), resolved(home)); err == nil && filepath.IsLocal(within) {
+		return os.DevNull
+	}
+	return dir
+}
+
+func resolved(path string) string {
+	target, _ := filepath.EvalSymlinks(path) // what does not exist is taken as it is written
+	return cmp.Or(target, path)
+}
+
 // entryOfProject returns the entry of the innermost project that holds a directory.
 func (b *Bridge) entryOfProject(dir string) (found *entry.Entry, _ error) {
 	names, err := b.entries.Names()
@@ -135,7 +154,7 @@ func (b *Bridge) entryOfProject(dir string) (found *entry.Entry, _ error) {
 		if err != nil || !saved.IsForHooks() || !filepath.IsAbs(dir) {
 			continue
 		}
-		holds := callpaths.InProject(callpaths.On(saved.Local.Project).Target(dir))
+		holds := saved.Local.Project == entry.AnyProject || callpaths.InProject(callpaths.On(saved.Local.Project).Target(dir))
 		if holds && (found == nil || len(saved.Local.Project) > len(found.Local.Project)) {
 			found = saved
 		}

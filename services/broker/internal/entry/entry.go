@@ -37,6 +37,9 @@ type Entry struct {
 // IsForHooks reports whether the entry stands for a project's clients, and their own tools.
 func (e *Entry) IsForHooks() bool { return e.Local != nil && e.Local.Project != "" }
 
+// AnyProject is the Project of a server for whichever directory a client is in, if no other server is for that.
+const AnyProject = "*"
+
 // Server has a command, a URL or a project.
 type Server struct {
 	// Project is the directory whose clients' own tools the server stands for. Nothing is started for it.

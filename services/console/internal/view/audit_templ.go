@@ -329,7 +329,7 @@ func auditFilters(query url.Values) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = choices(query.Get("kind"), terms.KindCall, terms.KindOutcome, terms.KindApproval, terms.KindVote, terms.KindQuestion, terms.KindGrant, terms.KindRun, terms.KindToken, terms.KindConversation, terms.KindConfig).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = choices(query.Get("kind"), terms.KindCall, terms.KindOutcome, terms.KindApproval, terms.KindVote, terms.KindQuestion, terms.KindGrant, terms.KindRun, terms.KindToken, terms.KindConversation, terms.KindPause, terms.KindConfig).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
+	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
 	workflowv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/workflow/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/printable"
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
@@ -34,6 +35,9 @@ type Visitor struct {
 	Reopened bool
 	// Draft is a form that did nothing, encoded, for a page that cannot show it to carry on.
 	Draft string
+	// Pauses are the tenant's, unless they could not be read.
+	Pauses       []*policyv1.Pause
+	PausesUnread bool
 }
 
 // Notice says how the last action went.

@@ -50,7 +50,9 @@ func (s Service) Enroll(ctx context.Context, req *gatewayv1.EnrollRequest) (*gat
 		return nil, err
 	}
 	lifetime := cmp.Or(req.ExpiresIn.AsDuration(), codeLifetime)
-	res, err := s.Peers.Identity.CreateCode(ctx, &identityv1.CreateCodeRequest{Agent: req.Agent, Server: req.Server, ExpiresIn: durationpb.New(lifetime)})
+	res, err := s.Peers.Identity.CreateCode(ctx, &identityv1.CreateCodeRequest{
+		Agent: req.Agent, Server: req.Server, Owner: req.Owner, ExpiresIn: durationpb.New(lifetime),
+	})
 	code := onetime.Join(res.GetCode(), s.Pipeline.PublicURL)
 	return &gatewayv1.EnrollResponse{Code: code, Command: "sallyport connect --code " + code, ExpiresAt: timestamppb.New(time.Now().Add(lifetime))}, err
 }
@@ -80,6 +82,9 @@ func (s Service) Connect(ctx context.Context, req *gatewayv1.ConnectRequest) (*g
 	if err != nil {
 		return nil, err
 	}
+	if selfServed(ctx) {
+		return s.connectToPin(ctx, server, req)
+	}
 	token, err := s.Peers.Identity.RedeemCode(ctx, &identityv1.RedeemCodeRequest{Replaces: req.Replaces})
 	if err != nil {
 		return nil, err
@@ -102,6 +107,10 @@ func (s Service) ReportDrift(ctx context.Context, req *gatewayv1.ReportDriftRequ
 		return &gatewayv1.ReportDriftResponse{}, nil
 	}
 	server.ToolsDigest = req.ToolsDigest
+	if selfServed(ctx) {
+		verdict, err := s.holdToPin(ctx, server, req.Catalog, req.MidSession)
+		return &gatewayv1.ReportDriftResponse{Verdict: verdict}, err
+	}
 	if !req.Tolerant {
 		return &gatewayv1.ReportDriftResponse{}, s.Peers.Observe(ctx, server, req.Catalog, "")
 	}

@@ -61,7 +61,7 @@ func (l *look) foresee(ctx context.Context, call prospect) (*policyv1.DecideResp
 		return refused("the server %s has been edited since", server), nil
 	}
 
-	caller := &commonv1.Caller{Tenant: rpc.Tenant(ctx), Kind: terms.Agent, Name: call.caller, Person: call.person}
+	caller := &commonv1.Caller{Tenant: rpc.Tenant(ctx), Kind: terms.Agent, Name: call.caller, Person: call.person, PersonGroups: people[0].Groups}
 	req := &policyv1.DecideRequest{Server: found.Server, Tool: found.Tool, Now: call.now}
 	req.Arguments, req.Paths, req.Bounds = call.arguments, call.paths, call.bounds
 	if call.run != nil {

@@ -114,6 +114,8 @@ func overTools(judged []judgedTool) *workflowv1.Outlook {
 	switch first.Policy {
 	case terms.PolicyCertificate, terms.PolicyApprovedCall:
 		outlook.NextStep = askAgain
+	case terms.PolicyPause:
+		outlook.NextStep = "An admin can lift the pause"
 	case terms.PolicyRules:
 		outlook.NextStep = "An admin can change the rules"
 	}

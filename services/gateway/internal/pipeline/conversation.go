@@ -46,7 +46,7 @@ func (p *Pipeline) learnApproved(ctx context.Context, c *committed) {
 	if c.claim == nil {
 		return
 	}
-	enforced := slices.DeleteFunc(slices.Clone(c.verdict.Asked), func(asked *policyv1.AskedValue) bool { return asked.Shadow })
+	enforced := slices.DeleteFunc(slices.Clone(c.verdict.Asked), func(asked *policyv1.AskedValue) bool { return asked.Shadow || asked.Team })
 	p.learn(ctx, c.Conversation, values.Found{Known: conversations.Normal(enforced)}, "")
 }
 

@@ -6,6 +6,7 @@ import (
 
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	gatewayv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1"
+	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
 	proxyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/proxy/v1"
 	registryv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/exposed"
@@ -16,6 +17,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/upstream"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/streams"
 	"github.com/sallyport-mcp/sallyport/services/internal/flight"
+	"github.com/sallyport-mcp/sallyport/services/internal/pauses"
 	"github.com/sallyport-mcp/sallyport/services/internal/resultfilter"
 )
 
@@ -27,6 +29,13 @@ func (p *Pipeline) List(
 	caller, definition := rpc.Caller(ctx), server.Definition
 	if server.Drifted {
 		return nil, errors.New(serverdef.Drift(definition))
+	}
+	paused, err := p.Peers.Rules.ListPauses(ctx, &policyv1.ListPausesRequest{})
+	if err != nil {
+		return nil, errors.New(reasonFor(ctx, err))
+	}
+	if pause := pauses.Over(paused.Pauses, caller, definition.Name); pause != nil {
+		return nil, errors.New(pauses.Refusal(pause))
 	}
 	if definition.Broker && caller.Broker == definition.Name {
 		return permitReply(&gatewayv1.Permit{Listing: method, Arguments: params.Bytes(), ToolsDigest: server.ToolsDigest}), nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
+	identityv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/identity/v1"
 	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
 	registryv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1"
 	workflowv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/workflow/v1"
@@ -59,10 +60,15 @@ func (p pass) rejudge(ctx context.Context, outcome *Outcome) (*policyv1.RejudgeR
 		return nil, err
 	}
 	needed := slices.Clone(needs.BoundTools)
+	var owners []string
 	for _, held := range needs.HeldCalls {
-		needed = append(needed, toolref.Of(held.Approval))
+		needed, owners = append(needed, toolref.Of(held.Approval)), append(owners, held.Approval.Owner)
 	}
-	req := &policyv1.RejudgeRequest{Reruling: outcome.Reruling, Needs: needs, LastingTools: lasting}
+	people, err := p.peers.Identity.GetUsers(ctx, &identityv1.GetUsersRequest{Names: owners})
+	if err != nil {
+		return nil, err
+	}
+	req := &policyv1.RejudgeRequest{Reruling: outcome.Reruling, Needs: needs, LastingTools: lasting, People: people.Users}
 	if len(needed) == 0 {
 		return p.peers.Policy.Rejudge(ctx, req)
 	}

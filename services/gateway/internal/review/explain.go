@@ -85,6 +85,10 @@ func (s Service) explain(ctx context.Context, req *policyv1.ExplainRequest) (*po
 		if within.Caller.Kind == terms.Agent {
 			trial.Agent = within.Caller.Name
 		}
+		trial.Person = within.Caller.Person
+	}
+	if err := s.findPerson(ctx, trial); err != nil {
+		return nil, err
 	}
 	var res *policyv1.ExplainResponse
 	unknown, err := within.Judge(ctx, req.Conversation, func() (_ []*policyv1.AskedValue, err error) {
@@ -96,6 +100,40 @@ func (s Service) explain(ctx context.Context, req *policyv1.ExplainRequest) (*po
 	}
 	res.Explanation.Unknown = unknown
 	return res.Explanation, nil
+}
+
+// findPerson fills in the person behind a trial and their groups, where it leaves those out.
+func (s Service) findPerson(ctx context.Context, trial *policyv1.Trial) error {
+	named := trial.Person != ""
+	if !named && trial.Agent != "" {
+		listed, err := s.agents(ctx)
+		if err != nil {
+			return err
+		}
+		if at := slices.Index(changeset.Names(listed.Agents), trial.Agent); at >= 0 {
+			trial.Person = listed.Agents[at].Owner
+			if group := listed.Agents[at].PerUser; group != "" && len(trial.Groups) == 0 {
+				trial.Groups = []string{group}
+			}
+		}
+	}
+	if trial.Person == "" || len(trial.Groups) > 0 {
+		return nil
+	}
+	found, err := s.Peers.Identity.GetUsers(ctx, &identityv1.GetUsersRequest{Names: []string{trial.Person}})
+	switch {
+	case err != nil:
+		return err
+	case len(found.Users) > 0:
+		trial.Groups = found.Users[0].Groups
+	case named:
+		return connect.Errorf(connect.CodeNotFound, "nobody active is named %q; for somebody imagined, give their groups too", trial.Person)
+	}
+	return nil
+}
+
+func (s Service) agents(ctx context.Context) (*identityv1.ListAgentsResponse, error) {
+	return identityv1connect.NewDirectoryServiceClient(s.Peers.Client("identity")).ListAgents(ctx, &identityv1.ListAgentsRequest{})
 }
 
 // imagined is a call that the rules have judged, on its way through what else can refuse a real one.
@@ -123,7 +161,7 @@ func (c *imagined) checkAgent(ctx context.Context) error {
 	if name == "" {
 		return nil
 	}
-	listed, err := identityv1connect.NewDirectoryServiceClient(c.peers.Client("identity")).ListAgents(ctx, &identityv1.ListAgentsRequest{})
+	listed, err := Service{Peers: c.peers}.agents(ctx)
 	if err != nil {
 		return err
 	}
@@ -137,6 +175,10 @@ func (c *imagined) checkAgent(ctx context.Context) error {
 	switch agent := listed.Agents[at]; {
 	case slices.Contains(listed.Inactive, name):
 		reason = fmt.Sprintf("%s cannot call, because its owner %s is disabled or is no longer let in", name, agent.Owner)
+	case agent.Owner != "" && agent.Owner != c.trial.Person:
+		reason = fmt.Sprintf("%s acts for %s, and not for %s", name, agent.Owner, c.trial.Person)
+	case agent.PerUser != "" && !slices.Contains(c.trial.Groups, agent.PerUser):
+		reason = fmt.Sprintf("only the members of %s have the agent %s", agent.PerUser, name)
 	case !slices.Contains(agent.Servers, c.trial.Server):
 		reason = name + " is not enrolled for " + c.trial.Server
 	default:

@@ -29,7 +29,7 @@ func (p *Pool) doWithSpare(ctx context.Context, call Call) flight.Outcome {
 	}
 	outcome := own.do(ctx, call)
 	own.close()
-	p.replaceSpare(ctx, key, call, !outcome.Failure.GetUnsent())
+	p.replaceSpare(ctx, key, call, !outcome.Failure.GetUnsent() && own.unpaused.Err() == nil)
 	return outcome
 }
 

@@ -46,6 +46,8 @@ type stream struct {
 	// current ends when the stream is to take no more calls.
 	current context.Context
 	retire  context.CancelFunc
+	// unpaused ends when a pause covers the stream's calls.
+	unpaused context.Context
 
 	writer  coalesce.Writer[*outgoing]
 	running atomic.Int32
@@ -77,7 +79,13 @@ func (p *Pool) newStream(ctx context.Context, call Call) *stream {
 	// A stream may last long, so of its first request it keeps only the caller and the trace.
 	own := trace.ContextWithSpanContext(rpc.WithCaller(context.Background(), rpc.Caller(ctx)), trace.SpanContextFromContext(ctx))
 	s.life, s.end = context.WithCancelCause(own)
+	unpaused, halt := context.WithCancel(context.Background())
+	s.unpaused = unpaused
 	s.current, s.retire = context.WithCancel(s.life)
+	p.pauses.Notify(s.life, call.Server.Definition.Name, func() {
+		halt()
+		s.retire()
+	})
 	stop := context.AfterFunc(p.serving, s.retire)
 	context.AfterFunc(s.current, func() { stop() })
 	return s
@@ -128,19 +136,26 @@ func (s *stream) do(ctx context.Context, call Call) flight.Outcome {
 	case outcome := <-x.ended:
 		return outcome
 	case <-ctx.Done():
-		s.send(&proxyv1.RelayRequest{CallId: call.ID, Message: &proxyv1.RelayRequest_Cancel{Cancel: &proxyv1.Cancel{}}})
-		// The proxy gets a moment to tell the server, before the end of the stream kills that.
-		select {
-		case <-x.ended:
-		case <-s.life.Done():
-		case <-time.After(time.Second):
-		}
+		s.cancel(call.ID, x)
 		return flight.Outcome{Failure: words.CancelledByCaller()}
+	case <-s.unpaused.Done():
+		s.cancel(call.ID, x)
+		return flight.Outcome{Failure: words.CancelledByPause()}
 	case <-s.life.Done():
 		if len(x.ended) > 0 {
 			return <-x.ended
 		}
 		return failed(context.Cause(s.life))
+	}
+}
+
+// cancel gives the proxy a moment to tell the server, before the end of the stream kills that.
+func (s *stream) cancel(id string, x *exchange) {
+	s.send(&proxyv1.RelayRequest{CallId: id, Message: &proxyv1.RelayRequest_Cancel{Cancel: &proxyv1.Cancel{}}})
+	select {
+	case <-x.ended:
+	case <-s.life.Done():
+	case <-time.After(time.Second):
 	}
 }
 

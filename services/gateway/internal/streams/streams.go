@@ -13,6 +13,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/serverdef"
 	"github.com/sallyport-mcp/sallyport/pkg/upstream"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/owners"
+	"github.com/sallyport-mcp/sallyport/services/gateway/internal/pausing"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/peers"
 	"github.com/sallyport-mcp/sallyport/services/internal/budget"
 	"github.com/sallyport-mcp/sallyport/services/internal/flight"
@@ -40,6 +41,7 @@ type Call struct {
 type Pool struct {
 	peers   *peers.Peers
 	owners  *owners.Owners
+	pauses  *pausing.Watch
 	serving context.Context
 	results *budget.Budget
 	starts  sync.Map // of startRecord, by serverKey
@@ -52,7 +54,7 @@ type Pool struct {
 // New returns a pool that keeps no stream once ctx has ended.
 func New(ctx context.Context, peers *peers.Peers, owners *owners.Owners) *Pool {
 	return &Pool{
-		peers: peers, owners: owners, serving: ctx, results: budget.New(resultBudget),
+		peers: peers, owners: owners, pauses: &pausing.Watch{Policy: peers.Rules}, serving: ctx, results: budget.New(resultBudget),
 		kept: map[holder]*kept{}, spares: map[serverKey]*spareSlot{},
 	}
 }

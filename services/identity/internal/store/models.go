@@ -30,6 +30,7 @@ type IdentityToken struct {
 	Run       string
 	Initiator string
 	Origin    string
+	Scope     string
 }
 
 type IdentityUser struct {
@@ -43,4 +44,5 @@ type IdentityUser struct {
 	ClaimedGroups []string
 	ClaimedAt     time.Time
 	TokensFrom    time.Time
+	ID            string
 }

@@ -10,7 +10,7 @@ import (
 
 const authenticate = `-- name: Authenticate :one
 SELECT t.id, t.tenant, t.kind, t.name, t.issued_by, t.origin, t.run, t.server, a.id AS agent_id, a.servers, u.name AS person, u.role, u.groups,
-  u.listed, u.claimed_groups, a.per_user, t.initiator, t.expires_at, n.quota, n.sign_on
+  u.listed, u.claimed_groups, a.per_user, t.initiator, t.expires_at, t.scope, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
 FROM identity.tokens t
 JOIN identity.tenants n ON n.name = t.tenant
 LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name
@@ -38,6 +38,8 @@ type AuthenticateRow struct {
 	PerUser       *string
 	Initiator     string
 	ExpiresAt     *time.Time
+	Scope         string
+	PersonID      string
 	Quota         []byte
 	SignOn        []byte
 }
@@ -64,6 +66,8 @@ func (q *Queries) Authenticate(ctx context.Context, hash []byte) (AuthenticateRo
 		&i.PerUser,
 		&i.Initiator,
 		&i.ExpiresAt,
+		&i.Scope,
+		&i.PersonID,
 		&i.Quota,
 		&i.SignOn,
 	)
@@ -147,8 +151,8 @@ func (q *Queries) CreateTenant(ctx context.Context, name string) (int64, error) 
 }
 
 const createToken = `-- name: CreateToken :exec
-INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, expires_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, now() + $11::interval)
+INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, expires_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, now() + $12::interval)
 `
 
 type CreateTokenParams struct {
@@ -162,6 +166,7 @@ type CreateTokenParams struct {
 	Initiator string
 	Origin    string
 	Server    string
+	Scope     string
 	ExpiresIn *time.Duration
 }
 
@@ -177,6 +182,7 @@ func (q *Queries) CreateToken(ctx context.Context, arg CreateTokenParams) error 
 		arg.Initiator,
 		arg.Origin,
 		arg.Server,
+		arg.Scope,
 		arg.ExpiresIn,
 	)
 	return err
@@ -211,7 +217,7 @@ func (q *Queries) DeleteUser(ctx context.Context, arg DeleteUserParams) error {
 }
 
 const disableUser = `-- name: DisableUser :execrows
-WITH marked AS (UPDATE identity.users u SET disabled = true, tokens_from = now() WHERE u.tenant = $1 AND u.name = $2),
+WITH marked AS (UPDATE identity.users u SET disabled = true, tokens_from = now(), id = gen_random_uuid() WHERE u.tenant = $1 AND u.name = $2),
   links AS (DELETE FROM identity.sign_in_links l WHERE l.tenant = $1 AND (l.name = $2 OR l.issued_by = 'user:' || $2)),
   password AS (DELETE FROM identity.passwords p WHERE p.tenant = $1 AND p.name = $2)
 UPDATE identity.tokens t SET revoked_at = now()
@@ -249,7 +255,8 @@ func (q *Queries) EnableUser(ctx context.Context, arg EnableUserParams) error {
 }
 
 const endBrokerToken = `-- name: EndBrokerToken :execrows
-UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 AND kind = $3 AND name = $4 AND server = $5 AND revoked_at IS NULL
+UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 AND kind = $3 AND name = $4 AND server = $5 AND initiator IN ('', $6::text)
+  AND revoked_at IS NULL
 `
 
 type EndBrokerTokenParams struct {
@@ -258,6 +265,7 @@ type EndBrokerTokenParams struct {
 	Kind   string
 	Name   string
 	Server string
+	Person string
 }
 
 func (q *Queries) EndBrokerToken(ctx context.Context, arg EndBrokerTokenParams) (int64, error) {
@@ -267,6 +275,7 @@ func (q *Queries) EndBrokerToken(ctx context.Context, arg EndBrokerTokenParams) 
 		arg.Kind,
 		arg.Name,
 		arg.Server,
+		arg.Person,
 	)
 	if err != nil {
 		return 0, err
@@ -319,7 +328,8 @@ func (q *Queries) ExpireTokenWithLinks(ctx context.Context, arg ExpireTokenWithL
 
 const forgetProvider = `-- name: ForgetProvider :exec
 WITH sessions AS (UPDATE identity.tokens t SET revoked_at = now() WHERE t.tenant = $1 AND t.origin = 'sign-on' AND t.revoked_at IS NULL)
-UPDATE identity.users u SET subject = NULL, claimed_groups = '{}', claimed_at = 'epoch' WHERE u.tenant = $1
+UPDATE identity.users u SET subject = NULL, claimed_groups = '{}', claimed_at = 'epoch', id = gen_random_uuid()
+WHERE u.tenant = $1 AND u.subject IS NOT NULL
 `
 
 func (q *Queries) ForgetProvider(ctx context.Context, tenant string) error {
@@ -389,7 +399,7 @@ func (q *Queries) GetTenant(ctx context.Context, name string) (GetTenantRow, err
 }
 
 const getUserBySubject = `-- name: GetUserBySubject :one
-SELECT tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from FROM identity.users WHERE tenant = $1 AND subject = $2
+SELECT tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from, id FROM identity.users WHERE tenant = $1 AND subject = $2
 `
 
 type GetUserBySubjectParams struct {
@@ -411,12 +421,13 @@ func (q *Queries) GetUserBySubject(ctx context.Context, arg GetUserBySubjectPara
 		&i.ClaimedGroups,
 		&i.ClaimedAt,
 		&i.TokensFrom,
+		&i.ID,
 	)
 	return i, err
 }
 
 const getUserInAnyCase = `-- name: GetUserInAnyCase :one
-SELECT tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from FROM identity.users WHERE tenant = $1 AND lower(name) = $2::text ORDER BY disabled DESC, subject NULLS LAST, name LIMIT 1
+SELECT tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from, id FROM identity.users WHERE tenant = $1 AND lower(name) = $2::text ORDER BY disabled DESC, subject NULLS LAST, name LIMIT 1
 `
 
 type GetUserInAnyCaseParams struct {
@@ -438,12 +449,13 @@ func (q *Queries) GetUserInAnyCase(ctx context.Context, arg GetUserInAnyCasePara
 		&i.ClaimedGroups,
 		&i.ClaimedAt,
 		&i.TokensFrom,
+		&i.ID,
 	)
 	return i, err
 }
 
 const getUsers = `-- name: GetUsers :many
-SELECT tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from FROM identity.users WHERE tenant = $1 AND name = ANY($2::text[])
+SELECT tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from, id FROM identity.users WHERE tenant = $1 AND name = ANY($2::text[])
 `
 
 type GetUsersParams struct {
@@ -471,6 +483,7 @@ func (q *Queries) GetUsers(ctx context.Context, arg GetUsersParams) ([]IdentityU
 			&i.ClaimedGroups,
 			&i.ClaimedAt,
 			&i.TokensFrom,
+			&i.ID,
 		); err != nil {
 			return nil, err
 		}
@@ -515,7 +528,7 @@ func (q *Queries) ListAgents(ctx context.Context, tenant string) ([]IdentityAgen
 }
 
 const listJustRevokedTokens = `-- name: ListJustRevokedTokens :many
-SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin FROM identity.tokens
+SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope FROM identity.tokens
 WHERE tenant = $1 AND revoked_at = now() AND (expires_at IS NULL OR expires_at > now()) ORDER BY created_at, id
 `
 
@@ -543,6 +556,7 @@ func (q *Queries) ListJustRevokedTokens(ctx context.Context, tenant string) ([]I
 			&i.Run,
 			&i.Initiator,
 			&i.Origin,
+			&i.Scope,
 		); err != nil {
 			return nil, err
 		}
@@ -654,24 +668,45 @@ func (q *Queries) ListTenants(ctx context.Context) ([]ListTenantsRow, error) {
 }
 
 const listTokens = `-- name: ListTokens :many
-SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin FROM identity.tokens t
-WHERE t.tenant = $1
-  AND ($2::text = '' OR (t.created_at, t.id) > (SELECT p.created_at, p.id FROM identity.tokens p WHERE p.tenant = $1 AND p.id = $2))
-AND (NOT $3::boolean OR t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > now()))
+SELECT t.id, t.tenant, t.hash, t.kind, t.name, t.issued_by, t.created_at, t.expires_at, t.revoked_at, t.server, t.run, t.initiator, t.origin, t.scope, whose.person::text FROM identity.tokens t
+LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name,
+LATERAL (SELECT CASE WHEN t.kind = 'user' THEN t.name WHEN t.initiator <> '' THEN t.initiator ELSE coalesce(a.owner, '') END AS person) whose
+WHERE t.tenant = $1 AND $2::text IN ('', t.id) AND $3::text IN ('', t.kind) AND $4::text IN ('', whose.person)
+  AND ($5::text = '' OR t.kind IN ('agent', 'broker', 'code') AND t.name = $5) AND $6::text IN ('', t.server)
+  AND NOT ($7::boolean AND t.kind = 'run')
+  AND ($8::text = '' OR (t.created_at, t.id) > (SELECT p.created_at, p.id FROM identity.tokens p WHERE p.tenant = $1 AND p.id = $8))
+AND (NOT $9::boolean OR t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > now()))
 ORDER BY t.created_at, t.id
-LIMIT $4
+LIMIT $10
 `
 
 type ListTokensParams struct {
-	Tenant     string
-	After      string
-	ActiveOnly bool
-	PageSize   int32
+	Tenant      string
+	ID          string
+	Kind        string
+	Person      string
+	Agent       string
+	Server      string
+	WithoutRuns bool
+	After       string
+	ActiveOnly  bool
+	PageSize    int32
 }
 
-func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]IdentityToken, error) {
+type ListTokensRow struct {
+	IdentityToken IdentityToken
+	WhosePerson   string
+}
+
+func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]ListTokensRow, error) {
 	rows, err := q.db.Query(ctx, listTokens,
 		arg.Tenant,
+		arg.ID,
+		arg.Kind,
+		arg.Person,
+		arg.Agent,
+		arg.Server,
+		arg.WithoutRuns,
 		arg.After,
 		arg.ActiveOnly,
 		arg.PageSize,
@@ -680,23 +715,25 @@ func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]Ident
 		return nil, err
 	}
 	defer rows.Close()
-	var items []IdentityToken
+	var items []ListTokensRow
 	for rows.Next() {
-		var i IdentityToken
+		var i ListTokensRow
 		if err := rows.Scan(
-			&i.ID,
-			&i.Tenant,
-			&i.Hash,
-			&i.Kind,
-			&i.Name,
-			&i.IssuedBy,
-			&i.CreatedAt,
-			&i.ExpiresAt,
-			&i.RevokedAt,
-			&i.Server,
-			&i.Run,
-			&i.Initiator,
-			&i.Origin,
+			&i.IdentityToken.ID,
+			&i.IdentityToken.Tenant,
+			&i.IdentityToken.Hash,
+			&i.IdentityToken.Kind,
+			&i.IdentityToken.Name,
+			&i.IdentityToken.IssuedBy,
+			&i.IdentityToken.CreatedAt,
+			&i.IdentityToken.ExpiresAt,
+			&i.IdentityToken.RevokedAt,
+			&i.IdentityToken.Server,
+			&i.IdentityToken.Run,
+			&i.IdentityToken.Initiator,
+			&i.IdentityToken.Origin,
+			&i.IdentityToken.Scope,
+			&i.WhosePerson,
 		); err != nil {
 			return nil, err
 		}
@@ -709,7 +746,7 @@ func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]Ident
 }
 
 const listUsers = `-- name: ListUsers :many
-SELECT tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from FROM identity.users WHERE tenant = $1 ORDER BY name
+SELECT tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from, id FROM identity.users WHERE tenant = $1 ORDER BY name
 `
 
 func (q *Queries) ListUsers(ctx context.Context, tenant string) ([]IdentityUser, error) {
@@ -732,6 +769,7 @@ func (q *Queries) ListUsers(ctx context.Context, tenant string) ([]IdentityUser,
 			&i.ClaimedGroups,
 			&i.ClaimedAt,
 			&i.TokensFrom,
+			&i.ID,
 		); err != nil {
 			return nil, err
 		}
@@ -755,7 +793,7 @@ func (q *Queries) LockQuota(ctx context.Context, name string) ([]byte, error) {
 }
 
 const lockToken = `-- name: LockToken :one
-SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin FROM identity.tokens WHERE tenant = $1 AND id = $2 FOR UPDATE
+SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope FROM identity.tokens WHERE tenant = $1 AND id = $2 FOR UPDATE
 `
 
 type LockTokenParams struct {
@@ -780,12 +818,13 @@ func (q *Queries) LockToken(ctx context.Context, arg LockTokenParams) (IdentityT
 		&i.Run,
 		&i.Initiator,
 		&i.Origin,
+		&i.Scope,
 	)
 	return i, err
 }
 
 const revokeToken = `-- name: RevokeToken :one
-UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 RETURNING id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin
+UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 RETURNING id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope
 `
 
 type RevokeTokenParams struct {
@@ -810,6 +849,7 @@ func (q *Queries) RevokeToken(ctx context.Context, arg RevokeTokenParams) (Ident
 		&i.Run,
 		&i.Initiator,
 		&i.Origin,
+		&i.Scope,
 	)
 	return i, err
 }
@@ -874,7 +914,7 @@ const saveClaims = `-- name: SaveClaims :one
 INSERT INTO identity.users AS u (tenant, name, role, groups, listed, subject, claimed_groups, claimed_at) VALUES ($1, $2, 'member', '{}', false, $3, $4, $5)
 ON CONFLICT (tenant, name) DO UPDATE
 SET subject = excluded.subject, claimed_groups = excluded.claimed_groups, claimed_at = greatest(u.claimed_at, excluded.claimed_at)
-RETURNING tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from
+RETURNING tenant, name, role, groups, disabled, listed, subject, claimed_groups, claimed_at, tokens_from, id
 `
 
 type SaveClaimsParams struct {
@@ -905,6 +945,7 @@ func (q *Queries) SaveClaims(ctx context.Context, arg SaveClaimsParams) (Identit
 		&i.ClaimedGroups,
 		&i.ClaimedAt,
 		&i.TokensFrom,
+		&i.ID,
 	)
 	return i, err
 }
@@ -1001,7 +1042,7 @@ func (q *Queries) SpendSignInLink(ctx context.Context, hash []byte) (SpendSignIn
 }
 
 const unlistUser = `-- name: UnlistUser :exec
-UPDATE identity.users SET listed = false, role = 'member', groups = '{}' WHERE tenant = $1 AND name = $2
+UPDATE identity.users SET listed = false, role = 'member', groups = '{}', id = gen_random_uuid() WHERE tenant = $1 AND name = $2
 `
 
 type UnlistUserParams struct {

@@ -64,6 +64,7 @@ type Link struct {
 func New(root *x509.Certificate) Chain {
 	return Chain{
 		{terms.PolicyBinding, binding{}},
+		{terms.PolicyPause, notPaused{}},
 		{terms.PolicyReach, reach{}},
 		{terms.PolicyCertificate, certificate{grantcert.NewVerifier(root)}},
 		{terms.PolicyApprovedCall, newApprovedCall()},

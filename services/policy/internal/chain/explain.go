@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/rawjson"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
@@ -41,18 +42,23 @@ func explain(ctx context.Context, req *policyv1.ExplainRequest, set *rules.Set, 
 	}
 	defer done()
 	input := rules.Input{Tool: req.Tool, Arguments: arguments, Agent: trial.Agent, Run: trial.Run, Task: trial.Task, Now: time.Now()}
+	input.Person, input.Groups = trial.Person, trial.Groups
 	if trial.Now != nil {
 		input.Now = trial.Now.AsTime()
 	}
-	call := &Call{Server: req.Server, Tool: req.Tool, Arguments: arguments}
-	veto := newSchema().Check(ctx, call)
+	caller := &commonv1.Caller{Kind: terms.Agent, Name: trial.Agent}
+	call := &Call{Caller: caller, Server: req.Server, Tool: req.Tool, Arguments: arguments, Rules: set}
+	policy, veto := terms.PolicySchema, newSchema().Check(ctx, call)
+	if paused := (notPaused{}).Check(ctx, call); paused != nil {
+		policy, veto = terms.PolicyPause, paused
+	}
 	input.Schema, input.Conversation = call.Schema, conversation
 	explanation := set.Explain(ctx, input)
 	if veto != nil {
 		for _, result := range explanation.Rules {
 			result.Decisive = false
 		}
-		return &policyv1.Explanation{Decision: terms.Denied, Policy: terms.PolicySchema, Reason: veto.Error(), Rules: explanation.Rules}
+		return &policyv1.Explanation{Decision: terms.Denied, Policy: policy, Reason: veto.Error(), Rules: explanation.Rules}
 	}
 	return explanation
 }

@@ -68,7 +68,7 @@ func (houseRules) CheckAnyArguments(ctx context.Context, call *Call) error {
 func (c *Call) ruleInput() rules.Input {
 	return rules.Input{
 		Tool: c.Tool, Arguments: c.Arguments, Paths: c.Paths, Conversation: c.Conversation, Schema: c.Schema, Now: c.Now,
-		Agent: agentName(c.Caller), Run: c.Caller.Run, Task: c.Binding.Task,
+		Agent: agentName(c.Caller), Run: c.Caller.Run, Task: c.Binding.Task, Person: c.Caller.Person, Groups: c.Caller.PersonGroups,
 	}
 }
 

@@ -72,6 +72,13 @@ type Conversation struct {
 	inShadow bool
 }
 
+func (c *Conversation) asked() []*policyv1.AskedValue {
+	if c == nil {
+		return nil
+	}
+	return c.Asked
+}
+
 // knows asks about every item of a list, so that an approver is told of each that is unknown. Null names nobody.
 func (c *Conversation) knows(value ref.Val) ref.Val {
 	switch value := value.(type) {

@@ -22,7 +22,8 @@ const (
 
 // Explain judges a call, and says what each rule that names its tool makes of it.
 func (s *Set) Explain(ctx context.Context, input Input) *policyv1.Explanation {
-	ruling := s.Judge(ctx, input)
+	company, team := s.judgeLayers(ctx, input)
+	ruling := s.join(company, team, input)
 	explanation := &policyv1.Explanation{Decision: ruling.Decision(), Reason: ruling.Reason, ShadowDecision: s.Shadow(ctx, input).Decision}
 	if ruling.Effect != terms.Allow {
 		explanation.Policy = terms.PolicyRules
@@ -35,7 +36,11 @@ func (s *Set) Explain(ctx context.Context, input Input) *policyv1.Explanation {
 	}
 	for _, rule := range cmp.Or(s.all, s).naming(input.Tool) {
 		result := &policyv1.RuleResult{Result: "skipped", Why: "another rule matches"}
-		if !rule.Rule.Fallback || len(ruling.Rules) == 0 || ruling.Rules[0].Rule.Fallback {
+		rivals := company.Rules
+		if rule.Team != "" {
+			rivals = team.Rules
+		}
+		if !rule.Rule.Fallback || len(rivals) == 0 || rivals[0].Rule.Fallback {
 			result = rule.explain(ctx, input)
 		}
 		result.Rule, result.Decisive = rule.Rule, slices.Contains(ruling.Rules, rule)

@@ -88,7 +88,7 @@ func (f Finding) fault() string {
 // among returns those of some tools that the rule names.
 func (r *Rule) among(tools []*registryv1.Tool) (named []*registryv1.Tool) {
 	for _, tool := range tools {
-		if r.servers.match(tool.Server) && r.tools.match(tool.Name) {
+		if r.names(tool) {
 			named = append(named, tool)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/services/internal/scopes"
 )
 
-// Favours reports whether a rule can give a server or an agent, written KIND:NAME, something because of its name.
+// Favours reports whether a rule can give a server, an agent or a user, written KIND:NAME, something because of its name.
 // That is an allow for a server by name, or any predicate that spells the name out, since a denial can make an exception.
 func Favours(rule *policyv1.Rule, item string) bool {
 	kind, name, _ := strings.Cut(item, ":")
@@ -21,14 +21,15 @@ func Favours(rule *policyv1.Rule, item string) bool {
 		return false
 	}
 	compiled, err := compile(rule.GetWhen())
-	// A predicate's variables for the two are called as the kinds are.
-	return err == nil && slices.Contains(compiled.identifiers, kind) && slices.Contains(compiled.texts, name)
+	variable := map[string]string{"server": "server", terms.Agent: "agent", terms.User: personName}[kind]
+	return err == nil && slices.Contains(compiled.identifiers, variable) && slices.Contains(compiled.texts, name)
 }
 
-// namesake returns a call's server or agent, as KIND:NAME, if the rule was written for an earlier one of that name.
+// namesake returns a call's server, agent or person, as KIND:NAME, if the rule was written for an earlier one of that name.
 func (r *Rule) namesake(input Input) string {
 	for _, item := range r.Outlived {
-		if item == scopes.Item("server", input.Tool.Server) || item == scopes.Item(terms.Agent, input.Agent) {
+		switch item {
+		case scopes.Item("server", input.Tool.Server), scopes.Item(terms.Agent, input.Agent), scopes.Item(terms.User, input.Person):
 			return item
 		}
 	}
@@ -38,7 +39,7 @@ func (r *Rule) namesake(input Input) string {
 // namesakesAt returns all that namesake could for calls to a tool.
 func (r *Rule) namesakesAt(tool *registryv1.Tool) []string {
 	return slices.DeleteFunc(slices.Clone(r.Outlived), func(item string) bool {
-		return !strings.HasPrefix(item, terms.Agent+":") && item != scopes.Item("server", tool.Server)
+		return strings.HasPrefix(item, "server:") && item != scopes.Item("server", tool.Server)
 	})
 }
 

@@ -79,7 +79,7 @@ func (e Edit) inherits(heir, guard *Rule, tool *registryv1.Tool) bool {
 	}
 	// A fallback never had the calls that an ordinary rule matched.
 	if guard.Rule.Fallback && !heir.Rule.Fallback && slices.ContainsFunc(e.before.naming(tool), func(old *Rule) bool {
-		return !old.Rule.Fallback && old.covers(heir)
+		return old.Team == guard.Team && !old.Rule.Fallback && old.covers(heir)
 	}) {
 		return false
 	}
@@ -93,7 +93,7 @@ func (r *Rule) covers(other *Rule) bool {
 
 // beats reports whether a rule decides a call that both it and another match.
 func (r *Rule) beats(other *Rule) bool {
-	if r.Rule.Fallback != other.Rule.Fallback {
+	if r.Team == other.Team && r.Rule.Fallback != other.Rule.Fallback {
 		return other.Rule.Fallback
 	}
 	return strictness[r.Rule.Effect] > strictness[other.Rule.Effect]

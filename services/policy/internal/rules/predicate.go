@@ -31,6 +31,9 @@ const (
 	// costLimit is in CEL's units: about one for each operation, or each ten characters searched.
 	costLimit = 2_000_000
 	timeLimit = 2 * time.Second
+
+	personName   = "person.name"
+	personGroups = "person.groups"
 )
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
@@ -41,6 +44,8 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.Variable("server", cel.StringType),
 		cel.Variable("tool", cel.StringType),
 		cel.Variable("agent", cel.StringType),
+		cel.Variable(personName, cel.StringType),
+		cel.Variable(personGroups, cel.ListType(cel.StringType)),
 		cel.Variable("run", cel.StringType),
 		cel.Variable("task", cel.StringType),
 		cel.Variable("now", cel.TimestampType),

@@ -38,6 +38,9 @@ func notAmong(rules, others []*policyv1.SavedRule) []*policyv1.SavedRule {
 
 // Edit is all of a tenant's rules on either side of a change.
 type Edit struct {
+	// Groups are those of the people behind the held calls.
+	Groups recount.Groups
+
 	before, after *Set
 	// changed holds the names of the rules that are added, edited or removed.
 	changed map[string]bool
@@ -68,6 +71,7 @@ func (e Edit) BarsRuns(ctx context.Context, tool *registryv1.Tool) bool {
 func (e Edit) Affects(ctx context.Context, held *workflowv1.HeldCall, tool *registryv1.Tool) (_ plans.Effect, reason string) {
 	approval := held.Approval
 	input := Input{Tool: tool, Run: approval.Run, Task: approval.Task, Now: e.now, Paths: held.Paths}
+	input.Person, input.Groups = approval.Owner, e.Groups[approval.Owner]
 	input.Conversation = &Conversation{Facts: &policyv1.ConversationFacts{Marks: held.Marks}}
 	if approval.Run == "" {
 		input.Agent = strings.TrimPrefix(approval.Caller, terms.Agent+":")

@@ -4,7 +4,6 @@ package rules
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -39,11 +38,12 @@ func (r *Rule) Label() string { return r.Rule.Name + "@" + strconv.Itoa(int(r.Ve
 
 // Set is a tenant's rules at one version.
 type Set struct {
-	// Labels are those of the same version.
+	// Labels and Pauses are those of the same version.
 	Labels *Labels
+	Pauses []*policyv1.Pause
 
 	rules  []*Rule
-	byTool *lru.Cache[[2]string, []*Rule]
+	byTool *lru.Cache[[3]string, [2]layer]
 	// all has the shadow rules too, if there are any. Nothing that is enforced, or told to an agent, comes from it.
 	all *Set
 }
@@ -70,23 +70,8 @@ func newRule(saved *policyv1.SavedRule) *Rule {
 }
 
 func newSet(rules []*Rule) *Set {
-	byTool, _ := lru.New[[2]string, []*Rule](16384) // only a size below one fails
+	byTool, _ := lru.New[[3]string, [2]layer](16384) // only a size below one fails
 	return &Set{rules: rules, byTool: byTool}
-}
-
-// naming returns the rules whose server and tool patterns match a tool.
-func (s *Set) naming(tool *registryv1.Tool) []*Rule {
-	key := [2]string{tool.Server, tool.Name}
-	found, ok := s.byTool.Get(key)
-	if !ok {
-		for _, rule := range s.rules {
-			if rule.servers.match(tool.Server) && rule.tools.match(tool.Name) {
-				found = append(found, rule)
-			}
-		}
-		s.byTool.Add(key, found)
-	}
-	return found
 }
 
 // OfServer returns the rules whose server patterns match a server.
@@ -112,6 +97,9 @@ type Input struct {
 	Schema           *toolschema.Schema
 	Agent, Run, Task string
 	Now              time.Time
+	// Person is behind the call, and holds Groups. If it is empty, an outlook takes them for anybody.
+	Person string
+	Groups []string
 	// bounded is set if Arguments holds those that bounds fix, and open names all others that a call may have.
 	bounded bool
 	open    []string
@@ -133,36 +121,15 @@ func (r Ruling) Decision() string {
 
 // Judge rules on a call. No match is a denial, and so is an error in any predicate that applies.
 func (s *Set) Judge(ctx context.Context, input Input) Ruling {
-	var limits []*policyv1.RuleLimit
-	for _, fallback := range []bool{false, true} {
-		matched := map[string][]*Rule{}
-		for _, rule := range s.naming(input.Tool) {
-			if rule.Rule.Fallback != fallback {
-				continue
-			}
-			matches, err := rule.holds(ctx, input)
-			if err != nil {
-				return Ruling{terms.Deny, fmt.Sprintf("rule %s could not be evaluated: %s", rule.Rule.Name, err), []*Rule{rule}, nil}
-			}
-			// A suspended allow no longer matches, but its limit stays: pinning again must not lift one.
-			if rule.Rule.Limit != nil && (matches || rule.suspension(input) != "") {
-				limits = append(limits, &policyv1.RuleLimit{Rule: rule.Rule.Name, Limit: rule.Rule.Limit, Shadow: rule.shadow()})
-			}
-			if matches {
-				matched[rule.Rule.Effect] = append(matched[rule.Rule.Effect], rule)
-			}
-		}
-		for _, effect := range strictestFirst {
-			if found := matched[effect.name]; len(found) > 0 {
-				return Ruling{effect.name, effect.wording + " " + describe(found, input), found, limits}
-			}
-		}
-	}
-	return Ruling{Effect: terms.Deny, Reason: "no rule allows this call" + s.conditions(input)}
+	company, team := s.judgeLayers(ctx, input)
+	return s.join(company, team, input)
 }
 
-var strictestFirst = []struct{ name, wording string }{
-	{terms.Deny, "denied by"}, {terms.NeedsApproval, "approval is required by"}, {terms.Allow, "allowed by"},
+func (s *Set) join(company, team Ruling, input Input) Ruling {
+	if company.Effect == "" && team.Effect == "" {
+		return Ruling{Effect: terms.Deny, Reason: "no rule allows this call" + s.conditions(input)}
+	}
+	return stricter(company, team, input)
 }
 
 func (r *Rule) holds(ctx context.Context, input Input) (bool, error) {
@@ -181,7 +148,7 @@ func (r *Rule) holds(ctx context.Context, input Input) (bool, error) {
 
 // conditions tells a model under what conditions the tool would have been allowed.
 func (s *Set) conditions(input Input) string {
-	allows := slices.DeleteFunc(slices.Clone(s.naming(input.Tool)), func(rule *Rule) bool { return rule.Rule.Effect != terms.Allow })
+	allows := slices.DeleteFunc(s.naming(input.Tool), func(rule *Rule) bool { return rule.Rule.Effect != terms.Allow })
 	if len(allows) == 0 {
 		return ""
 	}

@@ -53,6 +53,10 @@ func (v *variables) workOut(name string) any {
 		return v.input.Tool.Name
 	case "agent":
 		return v.input.Agent
+	case personName:
+		return v.input.Person
+	case personGroups:
+		return types.NewStringList(types.DefaultTypeAdapter, v.input.Groups)
 	case "run":
 		return v.input.Run
 	case "task":

@@ -2,9 +2,22 @@
 
 package store
 
+import (
+	"time"
+)
+
 type PolicyOutlived struct {
 	Tenant  string
 	Rule    string
 	Item    string
 	Retaken bool
+}
+
+type PolicyPause struct {
+	Tenant   string
+	Agent    string
+	Server   string
+	Reason   string
+	PausedBy string
+	PausedAt time.Time
 }

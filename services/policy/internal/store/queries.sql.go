@@ -8,9 +8,35 @@ import (
 	"time"
 )
 
+const addPause = `-- name: AddPause :execrows
+INSERT INTO policy.pauses (tenant, agent, server, reason, paused_by) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING
+`
+
+type AddPauseParams struct {
+	Tenant   string
+	Agent    string
+	Server   string
+	Reason   string
+	PausedBy string
+}
+
+func (q *Queries) AddPause(ctx context.Context, arg AddPauseParams) (int64, error) {
+	result, err := q.db.Exec(ctx, addPause,
+		arg.Tenant,
+		arg.Agent,
+		arg.Server,
+		arg.Reason,
+		arg.PausedBy,
+	)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const addRule = `-- name: AddRule :exec
-INSERT INTO policy.rules (tenant, name, version, rule, author, confirmed_pin)
-VALUES ($1, $2, (SELECT coalesce(max(r.version), 0) + 1 FROM policy.rules r WHERE r.tenant = $1 AND r.name = $2), $3, $4, $5)
+INSERT INTO policy.rules (tenant, name, version, rule, author, confirmed_pin, team)
+VALUES ($1, $2, (SELECT coalesce(max(r.version), 0) + 1 FROM policy.rules r WHERE r.tenant = $1 AND r.name = $2), $3, $4, $5, $6)
 `
 
 type AddRuleParams struct {
@@ -19,6 +45,7 @@ type AddRuleParams struct {
 	Rule         []byte
 	Author       string
 	ConfirmedPin int64
+	Team         string
 }
 
 func (q *Queries) AddRule(ctx context.Context, arg AddRuleParams) error {
@@ -28,6 +55,7 @@ func (q *Queries) AddRule(ctx context.Context, arg AddRuleParams) error {
 		arg.Rule,
 		arg.Author,
 		arg.ConfirmedPin,
+		arg.Team,
 	)
 	return err
 }
@@ -74,6 +102,24 @@ type DeleteOutlivedParams struct {
 func (q *Queries) DeleteOutlived(ctx context.Context, arg DeleteOutlivedParams) error {
 	_, err := q.db.Exec(ctx, deleteOutlived, arg.Tenant, arg.Rule, arg.Items)
 	return err
+}
+
+const deletePause = `-- name: DeletePause :execrows
+DELETE FROM policy.pauses WHERE tenant = $1 AND agent = $2 AND server = $3
+`
+
+type DeletePauseParams struct {
+	Tenant string
+	Agent  string
+	Server string
+}
+
+func (q *Queries) DeletePause(ctx context.Context, arg DeletePauseParams) (int64, error) {
+	result, err := q.db.Exec(ctx, deletePause, arg.Tenant, arg.Agent, arg.Server)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }
 
 const getRuleSetVersion = `-- name: GetRuleSetVersion :one
@@ -140,8 +186,39 @@ func (q *Queries) ListOutlived(ctx context.Context, tenant string) ([]PolicyOutl
 	return items, nil
 }
 
+const listPauses = `-- name: ListPauses :many
+SELECT tenant, agent, server, reason, paused_by, paused_at FROM policy.pauses WHERE tenant = $1 ORDER BY paused_at, agent, server
+`
+
+func (q *Queries) ListPauses(ctx context.Context, tenant string) ([]PolicyPause, error) {
+	rows, err := q.db.Query(ctx, listPauses, tenant)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []PolicyPause
+	for rows.Next() {
+		var i PolicyPause
+		if err := rows.Scan(
+			&i.Tenant,
+			&i.Agent,
+			&i.Server,
+			&i.Reason,
+			&i.PausedBy,
+			&i.PausedAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listRules = `-- name: ListRules :many
-SELECT r.tenant, r.name, r.version, r.rule, r.author, r.created_at, r.retired_at, r.confirmed_pin,
+SELECT r.tenant, r.name, r.version, r.rule, r.author, r.created_at, r.retired_at, r.confirmed_pin, r.team,
   ARRAY(SELECT o.item FROM policy.outlived o WHERE o.tenant = r.tenant AND o.rule = r.name AND o.retaken ORDER BY o.item)::text[] AS outlived
 FROM policy.rules r WHERE r.tenant = $1 AND r.retired_at IS NULL ORDER BY r.name
 `
@@ -155,6 +232,7 @@ type ListRulesRow struct {
 	CreatedAt    time.Time
 	RetiredAt    *time.Time
 	ConfirmedPin int64
+	Team         string
 	Outlived     []string
 }
 
@@ -176,6 +254,7 @@ func (q *Queries) ListRules(ctx context.Context, tenant string) ([]ListRulesRow,
 			&i.CreatedAt,
 			&i.RetiredAt,
 			&i.ConfirmedPin,
+			&i.Team,
 			&i.Outlived,
 		); err != nil {
 			return nil, err

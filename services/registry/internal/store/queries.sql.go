@@ -680,7 +680,8 @@ func (q *Queries) ResealSecret(ctx context.Context, arg ResealSecretParams) erro
 
 const resolve = `-- name: Resolve :one
 SELECT t.tenant, t.server, t.name, t.alias, t.position, t.definition, t.digest, t.changed_pin, t.added_pin, t.session_only, s.definition, s.definition_digest, s.protocol_version, s.tools_digest, s.apps, (s.drift IS NOT NULL)::boolean AS drifted,
-    s.start_failed_at, s.granted_as
+    s.start_failed_at, s.granted_as,
+    coalesce((SELECT o.scope FROM registry.scopes o WHERE o.tenant = s.tenant AND o.item = 'server:' || s.name), '')::text AS scope
 FROM registry.tools t JOIN registry.servers s ON s.tenant = t.tenant AND s.name = t.server
 WHERE t.tenant = $1 AND t.alias = $2
 `
@@ -700,6 +701,7 @@ type ResolveRow struct {
 	Drifted          bool
 	StartFailedAt    *time.Time
 	GrantedAs        []byte
+	Scope            string
 }
 
 func (q *Queries) Resolve(ctx context.Context, arg ResolveParams) (ResolveRow, error) {
@@ -724,6 +726,7 @@ func (q *Queries) Resolve(ctx context.Context, arg ResolveParams) (ResolveRow, e
 		&i.Drifted,
 		&i.StartFailedAt,
 		&i.GrantedAs,
+		&i.Scope,
 	)
 	return i, err
 }

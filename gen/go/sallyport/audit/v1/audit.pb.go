@@ -86,7 +86,7 @@ type Record struct {
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	At     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
 	Tenant string                 `protobuf:"bytes,3,opt,name=tenant,proto3" json:"tenant,omitempty"`
-	// "call", "outcome", "question", "vote", "approval", "grant", "run", "token", "conversation", "config" or "audit".
+	// "call", "outcome", "question", "vote", "approval", "grant", "run", "token", "conversation", "pause", "config" or "audit".
 	Kind string `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Who acted, as KIND:NAME, or "system".
 	Caller string `protobuf:"bytes,5,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -1541,6 +1541,78 @@ func (x *ReadSealedResponse) GetRows() []*SealedRow {
 	return nil
 }
 
+type AwaitAppendsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitAppendsRequest) Reset() {
+	*x = AwaitAppendsRequest{}
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitAppendsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitAppendsRequest) ProtoMessage() {}
+
+func (x *AwaitAppendsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitAppendsRequest.ProtoReflect.Descriptor instead.
+func (*AwaitAppendsRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{21}
+}
+
+type AwaitAppendsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitAppendsResponse) Reset() {
+	*x = AwaitAppendsResponse{}
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitAppendsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitAppendsResponse) ProtoMessage() {}
+
+func (x *AwaitAppendsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitAppendsResponse.ProtoReflect.Descriptor instead.
+func (*AwaitAppendsResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{22}
+}
+
 var File_sallyport_audit_v1_audit_proto protoreflect.FileDescriptor
 
 const file_sallyport_audit_v1_audit_proto_rawDesc = "" +
@@ -1585,15 +1657,15 @@ const file_sallyport_audit_v1_audit_proto_rawDesc = "" +
 	"\adry_run\x18< \x01(\bH\x00R\x06dryRun\x88\x01\x01\x12\"\n" +
 	"\fconversation\x18F \x01(\tR\fconversationB\n" +
 	"\n" +
-	"\b_dry_run\"\xad\x05\n" +
+	"\b_dry_run\"\xb4\x05\n" +
 	"\x12ListRecordsRequest\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1d\n" +
 	"\x04user\x18\x03 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x04user\x12!\n" +
 	"\x06server\x18\x04 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x06server\x12\x1d\n" +
 	"\x04tool\x18\x05 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x04tool\x12\x1b\n" +
-	"\x03run\x18\x06 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x03run\x12u\n" +
-	"\x04kind\x18\a \x01(\tBa\xbaH^\xd8\x01\x01rYR\x04callR\aoutcomeR\bquestionR\x04voteR\bapprovalR\x05grantR\x03runR\x05tokenR\fconversationR\x06configR\x05auditR\x04kind\x12\x1d\n" +
+	"\x03run\x18\x06 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x03run\x12|\n" +
+	"\x04kind\x18\a \x01(\tBh\xbaHe\xd8\x01\x01r`R\x04callR\aoutcomeR\bquestionR\x04voteR\bapprovalR\x05grantR\x03runR\x05tokenR\fconversationR\x05pauseR\x06configR\x05auditR\x04kind\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\b \x01(\tR\tpageToken\x12;\n" +
 	"\bdecision\x18\t \x01(\tB\x1f\xbaH\x1c\xd8\x01\x01r\x17R\aallowedR\x06deniedR\x04heldR\bdecision\x12!\n" +
@@ -1664,7 +1736,9 @@ const file_sallyport_audit_v1_audit_proto_rawDesc = "" +
 	"\x05after\x18\x01 \x01(\x03R\x05after\x12\x18\n" +
 	"\athrough\x18\x02 \x01(\x03R\athrough\"G\n" +
 	"\x12ReadSealedResponse\x121\n" +
-	"\x04rows\x18\x01 \x03(\v2\x1d.sallyport.audit.v1.SealedRowR\x04rows*S\n" +
+	"\x04rows\x18\x01 \x03(\v2\x1d.sallyport.audit.v1.SealedRowR\x04rows\"\x15\n" +
+	"\x13AwaitAppendsRequest\"\x16\n" +
+	"\x14AwaitAppendsResponse*S\n" +
 	"\x04Fate\x12\x14\n" +
 	"\x10FATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fFATE_DURABLE\x10\x01\x12\x11\n" +
@@ -1673,8 +1747,9 @@ const file_sallyport_audit_v1_audit_proto_rawDesc = "" +
 	"\x0fAuditLogService\x12c\n" +
 	"\vListRecords\x12&.sallyport.audit.v1.ListRecordsRequest\x1a'.sallyport.audit.v1.ListRecordsResponse\"\x03\x90\x02\x01\x12l\n" +
 	"\x0eCountDecisions\x12).sallyport.audit.v1.CountDecisionsRequest\x1a*.sallyport.audit.v1.CountDecisionsResponse\"\x03\x90\x02\x01\x12i\n" +
-	"\rGetCheckpoint\x12(.sallyport.audit.v1.GetCheckpointRequest\x1a).sallyport.audit.v1.GetCheckpointResponse\"\x03\x90\x02\x012\xdb\x03\n" +
-	"\fAuditService\x12O\n" +
+	"\rGetCheckpoint\x12(.sallyport.audit.v1.GetCheckpointRequest\x1a).sallyport.audit.v1.GetCheckpointResponse\"\x03\x90\x02\x012\xc3\x04\n" +
+	"\fAuditService\x12f\n" +
+	"\fAwaitAppends\x12'.sallyport.audit.v1.AwaitAppendsRequest\x1a(.sallyport.audit.v1.AwaitAppendsResponse\"\x03\x90\x02\x01\x12O\n" +
 	"\x06Append\x12!.sallyport.audit.v1.AppendRequest\x1a\".sallyport.audit.v1.AppendResponse\x12c\n" +
 	"\vAppendBatch\x12&.sallyport.audit.v1.AppendBatchRequest\x1a'.sallyport.audit.v1.AppendBatchResponse\"\x03\x90\x02\x02\x12`\n" +
 	"\n" +
@@ -1698,7 +1773,7 @@ func file_sallyport_audit_v1_audit_proto_rawDescGZIP() []byte {
 }
 
 var file_sallyport_audit_v1_audit_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sallyport_audit_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_sallyport_audit_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_sallyport_audit_v1_audit_proto_goTypes = []any{
 	(Fate)(0),                      // 0: sallyport.audit.v1.Fate
 	(*Record)(nil),                 // 1: sallyport.audit.v1.Record
@@ -1722,51 +1797,55 @@ var file_sallyport_audit_v1_audit_proto_goTypes = []any{
 	(*TraceResponse)(nil),          // 19: sallyport.audit.v1.TraceResponse
 	(*ReadSealedRequest)(nil),      // 20: sallyport.audit.v1.ReadSealedRequest
 	(*ReadSealedResponse)(nil),     // 21: sallyport.audit.v1.ReadSealedResponse
-	nil,                            // 22: sallyport.audit.v1.ListRecordsResponse.EndingsEntry
-	(*timestamppb.Timestamp)(nil),  // 23: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 24: google.protobuf.Duration
-	(*Checkpoint)(nil),             // 25: sallyport.audit.v1.Checkpoint
-	(*SealedRow)(nil),              // 26: sallyport.audit.v1.SealedRow
+	(*AwaitAppendsRequest)(nil),    // 22: sallyport.audit.v1.AwaitAppendsRequest
+	(*AwaitAppendsResponse)(nil),   // 23: sallyport.audit.v1.AwaitAppendsResponse
+	nil,                            // 24: sallyport.audit.v1.ListRecordsResponse.EndingsEntry
+	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 26: google.protobuf.Duration
+	(*Checkpoint)(nil),             // 27: sallyport.audit.v1.Checkpoint
+	(*SealedRow)(nil),              // 28: sallyport.audit.v1.SealedRow
 }
 var file_sallyport_audit_v1_audit_proto_depIdxs = []int32{
-	23, // 0: sallyport.audit.v1.Record.at:type_name -> google.protobuf.Timestamp
-	23, // 1: sallyport.audit.v1.ListRecordsRequest.since:type_name -> google.protobuf.Timestamp
-	23, // 2: sallyport.audit.v1.ListRecordsRequest.until:type_name -> google.protobuf.Timestamp
+	25, // 0: sallyport.audit.v1.Record.at:type_name -> google.protobuf.Timestamp
+	25, // 1: sallyport.audit.v1.ListRecordsRequest.since:type_name -> google.protobuf.Timestamp
+	25, // 2: sallyport.audit.v1.ListRecordsRequest.until:type_name -> google.protobuf.Timestamp
 	1,  // 3: sallyport.audit.v1.ListRecordsResponse.records:type_name -> sallyport.audit.v1.Record
-	22, // 4: sallyport.audit.v1.ListRecordsResponse.endings:type_name -> sallyport.audit.v1.ListRecordsResponse.EndingsEntry
+	24, // 4: sallyport.audit.v1.ListRecordsResponse.endings:type_name -> sallyport.audit.v1.ListRecordsResponse.EndingsEntry
 	1,  // 5: sallyport.audit.v1.AppendRequest.record:type_name -> sallyport.audit.v1.Record
 	7,  // 6: sallyport.audit.v1.AppendBatchRequest.entries:type_name -> sallyport.audit.v1.Entry
 	0,  // 7: sallyport.audit.v1.AppendBatchResponse.fates:type_name -> sallyport.audit.v1.Fate
 	2,  // 8: sallyport.audit.v1.CountDecisionsRequest.filter:type_name -> sallyport.audit.v1.ListRecordsRequest
-	24, // 9: sallyport.audit.v1.CountDecisionsRequest.interval:type_name -> google.protobuf.Duration
+	26, // 9: sallyport.audit.v1.CountDecisionsRequest.interval:type_name -> google.protobuf.Duration
 	13, // 10: sallyport.audit.v1.CountDecisionsResponse.counts:type_name -> sallyport.audit.v1.DecisionCount
-	23, // 11: sallyport.audit.v1.DecisionCount.start:type_name -> google.protobuf.Timestamp
-	25, // 12: sallyport.audit.v1.GetCheckpointResponse.checkpoint:type_name -> sallyport.audit.v1.Checkpoint
+	25, // 11: sallyport.audit.v1.DecisionCount.start:type_name -> google.protobuf.Timestamp
+	27, // 12: sallyport.audit.v1.GetCheckpointResponse.checkpoint:type_name -> sallyport.audit.v1.Checkpoint
 	1,  // 13: sallyport.audit.v1.Story.record:type_name -> sallyport.audit.v1.Record
 	1,  // 14: sallyport.audit.v1.Story.events:type_name -> sallyport.audit.v1.Record
 	17, // 15: sallyport.audit.v1.Story.rules:type_name -> sallyport.audit.v1.RuleVersion
-	23, // 16: sallyport.audit.v1.RuleVersion.saved_at:type_name -> google.protobuf.Timestamp
+	25, // 16: sallyport.audit.v1.RuleVersion.saved_at:type_name -> google.protobuf.Timestamp
 	16, // 17: sallyport.audit.v1.TraceResponse.story:type_name -> sallyport.audit.v1.Story
-	26, // 18: sallyport.audit.v1.ReadSealedResponse.rows:type_name -> sallyport.audit.v1.SealedRow
+	28, // 18: sallyport.audit.v1.ReadSealedResponse.rows:type_name -> sallyport.audit.v1.SealedRow
 	1,  // 19: sallyport.audit.v1.ListRecordsResponse.EndingsEntry.value:type_name -> sallyport.audit.v1.Record
 	2,  // 20: sallyport.audit.v1.AuditLogService.ListRecords:input_type -> sallyport.audit.v1.ListRecordsRequest
 	11, // 21: sallyport.audit.v1.AuditLogService.CountDecisions:input_type -> sallyport.audit.v1.CountDecisionsRequest
 	14, // 22: sallyport.audit.v1.AuditLogService.GetCheckpoint:input_type -> sallyport.audit.v1.GetCheckpointRequest
-	4,  // 23: sallyport.audit.v1.AuditService.Append:input_type -> sallyport.audit.v1.AppendRequest
-	6,  // 24: sallyport.audit.v1.AuditService.AppendBatch:input_type -> sallyport.audit.v1.AppendBatchRequest
-	9,  // 25: sallyport.audit.v1.AuditService.GetVersion:input_type -> sallyport.audit.v1.GetVersionRequest
-	18, // 26: sallyport.audit.v1.AuditService.Trace:input_type -> sallyport.audit.v1.TraceRequest
-	20, // 27: sallyport.audit.v1.AuditService.ReadSealed:input_type -> sallyport.audit.v1.ReadSealedRequest
-	3,  // 28: sallyport.audit.v1.AuditLogService.ListRecords:output_type -> sallyport.audit.v1.ListRecordsResponse
-	12, // 29: sallyport.audit.v1.AuditLogService.CountDecisions:output_type -> sallyport.audit.v1.CountDecisionsResponse
-	15, // 30: sallyport.audit.v1.AuditLogService.GetCheckpoint:output_type -> sallyport.audit.v1.GetCheckpointResponse
-	5,  // 31: sallyport.audit.v1.AuditService.Append:output_type -> sallyport.audit.v1.AppendResponse
-	8,  // 32: sallyport.audit.v1.AuditService.AppendBatch:output_type -> sallyport.audit.v1.AppendBatchResponse
-	10, // 33: sallyport.audit.v1.AuditService.GetVersion:output_type -> sallyport.audit.v1.GetVersionResponse
-	19, // 34: sallyport.audit.v1.AuditService.Trace:output_type -> sallyport.audit.v1.TraceResponse
-	21, // 35: sallyport.audit.v1.AuditService.ReadSealed:output_type -> sallyport.audit.v1.ReadSealedResponse
-	28, // [28:36] is the sub-list for method output_type
-	20, // [20:28] is the sub-list for method input_type
+	22, // 23: sallyport.audit.v1.AuditService.AwaitAppends:input_type -> sallyport.audit.v1.AwaitAppendsRequest
+	4,  // 24: sallyport.audit.v1.AuditService.Append:input_type -> sallyport.audit.v1.AppendRequest
+	6,  // 25: sallyport.audit.v1.AuditService.AppendBatch:input_type -> sallyport.audit.v1.AppendBatchRequest
+	9,  // 26: sallyport.audit.v1.AuditService.GetVersion:input_type -> sallyport.audit.v1.GetVersionRequest
+	18, // 27: sallyport.audit.v1.AuditService.Trace:input_type -> sallyport.audit.v1.TraceRequest
+	20, // 28: sallyport.audit.v1.AuditService.ReadSealed:input_type -> sallyport.audit.v1.ReadSealedRequest
+	3,  // 29: sallyport.audit.v1.AuditLogService.ListRecords:output_type -> sallyport.audit.v1.ListRecordsResponse
+	12, // 30: sallyport.audit.v1.AuditLogService.CountDecisions:output_type -> sallyport.audit.v1.CountDecisionsResponse
+	15, // 31: sallyport.audit.v1.AuditLogService.GetCheckpoint:output_type -> sallyport.audit.v1.GetCheckpointResponse
+	23, // 32: sallyport.audit.v1.AuditService.AwaitAppends:output_type -> sallyport.audit.v1.AwaitAppendsResponse
+	5,  // 33: sallyport.audit.v1.AuditService.Append:output_type -> sallyport.audit.v1.AppendResponse
+	8,  // 34: sallyport.audit.v1.AuditService.AppendBatch:output_type -> sallyport.audit.v1.AppendBatchResponse
+	10, // 35: sallyport.audit.v1.AuditService.GetVersion:output_type -> sallyport.audit.v1.GetVersionResponse
+	19, // 36: sallyport.audit.v1.AuditService.Trace:output_type -> sallyport.audit.v1.TraceResponse
+	21, // 37: sallyport.audit.v1.AuditService.ReadSealed:output_type -> sallyport.audit.v1.ReadSealedResponse
+	29, // [29:38] is the sub-list for method output_type
+	20, // [20:29] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1785,7 +1864,7 @@ func file_sallyport_audit_v1_audit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sallyport_audit_v1_audit_proto_rawDesc), len(file_sallyport_audit_v1_audit_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -46,14 +46,21 @@ type Caller struct {
 	// Who issued the token.
 	TokenIssuer    string                 `protobuf:"bytes,11,opt,name=token_issuer,json=tokenIssuer,proto3" json:"token_issuer,omitempty"`
 	TokenExpiresAt *timestamppb.Timestamp `protobuf:"bytes,30,opt,name=token_expires_at,json=tokenExpiresAt,proto3" json:"token_expires_at,omitempty"`
-	// How the token was obtained: "issued" or, for a person's session, "link", "password" or "sign-on".
+	// How the token was obtained: "issued"; for a person's session, "link", "password" or "sign-on"; "oauth" for a client that has
+	// signed in; or "self-service" for a broker that a member has enrolled.
 	TokenOrigin string `protobuf:"bytes,15,opt,name=token_origin,json=tokenOrigin,proto3" json:"token_origin,omitempty"`
 	// The tenant's.
 	Quota *Quota `protobuf:"bytes,12,opt,name=quota,proto3" json:"quota,omitempty"`
 	// The tenant takes votes only from single sign-on, and this token is not from there.
 	MustSignOn bool `protobuf:"varint,13,opt,name=must_sign_on,json=mustSignOn,proto3" json:"must_sign_on,omitempty"`
 	// Of a broker, which calls as its agent, or of the code that connects one: the one server that it is for.
-	Broker        string `protobuf:"bytes,20,opt,name=broker,proto3" json:"broker,omitempty"`
+	Broker string `protobuf:"bytes,20,opt,name=broker,proto3" json:"broker,omitempty"`
+	// The groups that the person holds now. Rules read them, and they give a machine no seat in a quorum.
+	PersonGroups []string `protobuf:"bytes,40,rep,name=person_groups,json=personGroups,proto3" json:"person_groups,omitempty"`
+	// Identifies the person until they are disabled or removed. A name can pass to somebody else; this cannot.
+	PersonId string `protobuf:"bytes,41,opt,name=person_id,json=personId,proto3" json:"person_id,omitempty"`
+	// Of a team's service token: the one scope that it is confined to.
+	Scope         string `protobuf:"bytes,42,opt,name=scope,proto3" json:"scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -196,6 +203,27 @@ func (x *Caller) GetMustSignOn() bool {
 func (x *Caller) GetBroker() string {
 	if x != nil {
 		return x.Broker
+	}
+	return ""
+}
+
+func (x *Caller) GetPersonGroups() []string {
+	if x != nil {
+		return x.PersonGroups
+	}
+	return nil
+}
+
+func (x *Caller) GetPersonId() string {
+	if x != nil {
+		return x.PersonId
+	}
+	return ""
+}
+
+func (x *Caller) GetScope() string {
+	if x != nil {
+		return x.Scope
 	}
 	return ""
 }
@@ -1388,7 +1416,7 @@ var File_sallyport_common_v1_common_proto protoreflect.FileDescriptor
 
 const file_sallyport_common_v1_common_proto_rawDesc = "" +
 	"\n" +
-	" sallyport/common/v1/common.proto\x12\x13sallyport.common.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdb\x03\n" +
+	" sallyport/common/v1/common.proto\x12\x13sallyport.common.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x04\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -1407,7 +1435,10 @@ const file_sallyport_common_v1_common_proto_rawDesc = "" +
 	"\x05quota\x18\f \x01(\v2\x1a.sallyport.common.v1.QuotaR\x05quota\x12 \n" +
 	"\fmust_sign_on\x18\r \x01(\bR\n" +
 	"mustSignOn\x12\x16\n" +
-	"\x06broker\x18\x14 \x01(\tR\x06broker\"\x97\x02\n" +
+	"\x06broker\x18\x14 \x01(\tR\x06broker\x12#\n" +
+	"\rperson_groups\x18( \x03(\tR\fpersonGroups\x12\x1b\n" +
+	"\tperson_id\x18) \x01(\tR\bpersonId\x12\x14\n" +
+	"\x05scope\x18* \x01(\tR\x05scope\"\x97\x02\n" +
 	"\x05Quota\x126\n" +
 	"\x10calls_per_minute\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00H\x00R\x0ecallsPerMinute\x88\x01\x01\x12A\n" +
 	"\x16agent_calls_per_minute\x18\x02 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00H\x01R\x13agentCallsPerMinute\x88\x01\x01\x12&\n" +

@@ -83,10 +83,10 @@ const file_sallyport_common_v1_rules_proto_rawDesc = "" +
 	"\x1fsallyport/common/v1/rules.proto\x12\x13sallyport.common.v1\x1a\x1bbuf/validate/validate.proto:\xf9\x01\n" +
 	"\x04name\x12\x19.buf.validate.StringRules\x18\xd9\xc3\x04 \x01(\bB\xc7\x01\xc2H\xc3\x01\n" +
 	"\xc0\x01\n" +
-	"\vstring.name\x1a\xb0\x01this.matches('^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$') ? '' : 'must be 1 to 63 ASCII letters (A to Z, a to z), digits, dots, hyphens or underscores, starting with a letter or digit'R\x04name:\x81\x02\n" +
-	"\tuser_name\x12\x19.buf.validate.StringRules\x18\xda\xc3\x04 \x01(\bB\xc6\x01\xc2H\xc2\x01\n" +
-	"\xbf\x01\n" +
-	"\x10string.user_name\x1a\xaa\x01this.matches('^[A-Za-z0-9][A-Za-z0-9_.@+-]{0,127}$') ? '' : 'must be 1 to 128 ASCII letters (A to Z, a to z), digits or any of . _ @ + -, starting with a letter or digit'R\buserName:\xca\x01\n" +
+	"\vstring.name\x1a\xb0\x01this.matches('^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$') ? '' : 'must be 1 to 63 ASCII letters (A to Z, a to z), digits, dots, hyphens or underscores, starting with a letter or digit'R\x04name:\x92\x02\n" +
+	"\tuser_name\x12\x19.buf.validate.StringRules\x18\xda\xc3\x04 \x01(\bB\xd7\x01\xc2H\xd3\x01\n" +
+	"\xd0\x01\n" +
+	"\x10string.user_name\x1a\xbb\x01this.matches('^[A-Za-z0-9][A-Za-z0-9_.@+\\x27-]{0,127}$') ? '' : 'must be 1 to 128 ASCII letters (A to Z, a to z), digits, apostrophes or any of . _ @ + -, starting with a letter or digit'R\buserName:\xca\x01\n" +
 	"\x04tool\x12\x19.buf.validate.StringRules\x18\xdc\xc3\x04 \x01(\bB\x98\x01\xc2H\x94\x01\n" +
 	"\x91\x01\n" +
 	"\vstring.tool\x1a\x81\x01this.matches('^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}/[^[:cntrl:]]{1,200}$') ? '' : 'must be written SERVER/TOOL, such as bank/transfer'R\x04tool:\x86\x01\n" +

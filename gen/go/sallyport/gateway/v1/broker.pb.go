@@ -255,7 +255,9 @@ type EnrollRequest struct {
 	Agent  string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
 	Server string                 `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
 	// An hour if not given.
-	ExpiresIn     *durationpb.Duration `protobuf:"bytes,3,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
+	ExpiresIn *durationpb.Duration `protobuf:"bytes,3,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
+	// Whose it is, of an agent that is declared per_user. The caller's if not given. A member enrols only their own.
+	Owner         string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -309,6 +311,13 @@ func (x *EnrollRequest) GetExpiresIn() *durationpb.Duration {
 		return x.ExpiresIn
 	}
 	return nil
+}
+
+func (x *EnrollRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
 }
 
 type EnrollResponse struct {
@@ -1335,12 +1344,13 @@ const file_sallyport_gateway_v1_broker_proto_rawDesc = "" +
 	"\x13ReportHealthRequest\x12!\n" +
 	"\fstart_failed\x18\x01 \x01(\bR\vstartFailed\x12\x1a\n" +
 	"\bstopping\x18\x02 \x01(\bR\bstopping\"\x16\n" +
-	"\x14ReportHealthResponse\"\x97\x01\n" +
+	"\x14ReportHealthResponse\"\xbb\x01\n" +
 	"\rEnrollRequest\x12\x1f\n" +
 	"\x05agent\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x05agent\x12!\n" +
 	"\x06server\x18\x02 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x06server\x12B\n" +
 	"\n" +
-	"expires_in\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\texpiresIn\"\x83\x01\n" +
+	"expires_in\x18\x03 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\texpiresIn\x12\"\n" +
+	"\x05owner\x18\x04 \x01(\tB\f\xbaH\t\xd8\x01\x01r\x04Н$\x01R\x05owner\"\x83\x01\n" +
 	"\x0eEnrollResponse\x12\x17\n" +
 	"\x04code\x18\x01 \x01(\tB\x03\x80\x01\x01R\x04code\x12\x1d\n" +
 	"\acommand\x18\x02 \x01(\tB\x03\x80\x01\x01R\acommand\x129\n" +

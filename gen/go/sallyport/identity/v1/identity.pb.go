@@ -219,10 +219,16 @@ type Token struct {
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	RevokedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=revoked_at,json=revokedAt,proto3" json:"revoked_at,omitempty"`
-	// "issued" or, for a person's session, "link", "password" or "sign-on".
+	// As a caller's token_origin.
 	Origin string `protobuf:"bytes,8,opt,name=origin,proto3" json:"origin,omitempty"`
 	// Of a broker's token or a code: its server. Its name is its agent's.
-	Server        string `protobuf:"bytes,20,opt,name=server,proto3" json:"server,omitempty"`
+	Server string `protobuf:"bytes,20,opt,name=server,proto3" json:"server,omitempty"`
+	// The person behind it. A service token has none.
+	Person string `protobuf:"bytes,21,opt,name=person,proto3" json:"person,omitempty"`
+	// Of a team's service token.
+	Scope string `protobuf:"bytes,22,opt,name=scope,proto3" json:"scope,omitempty"`
+	// Of a session's token.
+	Run           string `protobuf:"bytes,23,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -316,6 +322,27 @@ func (x *Token) GetOrigin() string {
 func (x *Token) GetServer() string {
 	if x != nil {
 		return x.Server
+	}
+	return ""
+}
+
+func (x *Token) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *Token) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *Token) GetRun() string {
+	if x != nil {
+		return x.Run
 	}
 	return ""
 }
@@ -909,7 +936,9 @@ type CreateTokenRequest struct {
 	// If not given, the token lasts until it is revoked.
 	ExpiresIn *durationpb.Duration `protobuf:"bytes,4,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
 	// Whose it is, of an agent that is declared per_user.
-	Owner         string `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
+	Owner string `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Confines a service token to one scope.
+	Scope         *string `protobuf:"bytes,6,opt,name=scope,proto3,oneof" json:"scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -992,6 +1021,13 @@ func (x *CreateTokenRequest) GetOwner() string {
 	return ""
 }
 
+func (x *CreateTokenRequest) GetScope() string {
+	if x != nil && x.Scope != nil {
+		return *x.Scope
+	}
+	return ""
+}
+
 type isCreateTokenRequest_Subject interface {
 	isCreateTokenRequest_Subject()
 }
@@ -1070,7 +1106,14 @@ type ListTokensRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	PageToken string                 `protobuf:"bytes,1,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Leaves out those that have expired or been revoked.
-	ActiveOnly    bool `protobuf:"varint,2,opt,name=active_only,json=activeOnly,proto3" json:"active_only,omitempty"`
+	ActiveOnly bool `protobuf:"varint,2,opt,name=active_only,json=activeOnly,proto3" json:"active_only,omitempty"`
+	// Each of these that is given must match.
+	Kind   string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	Person string `protobuf:"bytes,4,opt,name=person,proto3" json:"person,omitempty"`
+	Agent  string `protobuf:"bytes,5,opt,name=agent,proto3" json:"agent,omitempty"`
+	Server string `protobuf:"bytes,6,opt,name=server,proto3" json:"server,omitempty"`
+	// Leaves out those of runs' sessions.
+	WithoutRuns   bool `protobuf:"varint,7,opt,name=without_runs,json=withoutRuns,proto3" json:"without_runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1115,6 +1158,41 @@ func (x *ListTokensRequest) GetPageToken() string {
 func (x *ListTokensRequest) GetActiveOnly() bool {
 	if x != nil {
 		return x.ActiveOnly
+	}
+	return false
+}
+
+func (x *ListTokensRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *ListTokensRequest) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *ListTokensRequest) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *ListTokensRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *ListTokensRequest) GetWithoutRuns() bool {
+	if x != nil {
+		return x.WithoutRuns
 	}
 	return false
 }
@@ -1264,6 +1342,7 @@ type CreateCodeRequest struct {
 	Agent         string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
 	Server        string                 `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
 	ExpiresIn     *durationpb.Duration   `protobuf:"bytes,3,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
+	Owner         string                 `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1317,6 +1396,13 @@ func (x *CreateCodeRequest) GetExpiresIn() *durationpb.Duration {
 		return x.ExpiresIn
 	}
 	return nil
+}
+
+func (x *CreateCodeRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
 }
 
 type CreateCodeResponse struct {
@@ -2150,7 +2236,7 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\aservers\x18\x03 \x03(\tB\x0e\xbaH\v\x92\x01\b\"\x06r\x04ȝ$\x01R\aservers\"Z\n" +
 	"\tEnrolment\x12\x19\n" +
 	"\bagent_id\x18\x01 \x01(\tR\aagentId\x122\n" +
-	"\x05agent\x18\x02 \x01(\v2\x1c.sallyport.identity.v1.AgentR\x05agent\"\xbd\x02\n" +
+	"\x05agent\x18\x02 \x01(\v2\x1c.sallyport.identity.v1.AgentR\x05agent\"\xfd\x02\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -2163,7 +2249,10 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\n" +
 	"revoked_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\x12\x16\n" +
 	"\x06origin\x18\b \x01(\tR\x06origin\x12\x16\n" +
-	"\x06server\x18\x14 \x01(\tR\x06server\"4\n" +
+	"\x06server\x18\x14 \x01(\tR\x06server\x12\x16\n" +
+	"\x06person\x18\x15 \x01(\tR\x06person\x12\x14\n" +
+	"\x05scope\x18\x16 \x01(\tR\x05scope\x12\x10\n" +
+	"\x03run\x18\x17 \x01(\tR\x03run\"4\n" +
 	"\x13CreateTenantRequest\x12\x1d\n" +
 	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x04name\",\n" +
 	"\x14CreateTenantResponse\x12\x14\n" +
@@ -2197,35 +2286,43 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\x05after\x18\x02 \x03(\v2\x1b.sallyport.identity.v1.UserR\x05after\"\x0f\n" +
 	"\rWhoAmIRequest\"E\n" +
 	"\x0eWhoAmIResponse\x123\n" +
-	"\x06caller\x18\x01 \x01(\v2\x1b.sallyport.common.v1.CallerR\x06caller\"\xf9\x01\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1b.sallyport.common.v1.CallerR\x06caller\"\xa9\x02\n" +
 	"\x12CreateTokenRequest\x12\x1f\n" +
 	"\x04user\x18\x01 \x01(\tB\t\xbaH\x06r\x04Н$\x01H\x00R\x04user\x12!\n" +
 	"\x05agent\x18\x02 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01H\x00R\x05agent\x12%\n" +
 	"\aservice\x18\x03 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01H\x00R\aservice\x12B\n" +
 	"\n" +
 	"expires_in\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\texpiresIn\x12\"\n" +
-	"\x05owner\x18\x05 \x01(\tB\f\xbaH\t\xd8\x01\x01r\x04Н$\x01R\x05ownerB\x10\n" +
-	"\asubject\x12\x05\xbaH\x02\b\x01\";\n" +
+	"\x05owner\x18\x05 \x01(\tB\f\xbaH\t\xd8\x01\x01r\x04Н$\x01R\x05owner\x12$\n" +
+	"\x05scope\x18\x06 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01H\x01R\x05scope\x88\x01\x01B\x10\n" +
+	"\asubject\x12\x05\xbaH\x02\b\x01B\b\n" +
+	"\x06_scope\";\n" +
 	"\x13CreateTokenResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"^\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\xaf\x02\n" +
 	"\x11ListTokensRequest\x12(\n" +
 	"\n" +
 	"page_token\x18\x01 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\tpageToken\x12\x1f\n" +
 	"\vactive_only\x18\x02 \x01(\bR\n" +
-	"activeOnly\"r\n" +
+	"activeOnly\x12E\n" +
+	"\x04kind\x18\x03 \x01(\tB1\xbaH.\xd8\x01\x01r)R\x04userR\x05agentR\x03runR\aserviceR\x06brokerR\x04codeR\x04kind\x12!\n" +
+	"\x06person\x18\x04 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x06person\x12\x1f\n" +
+	"\x05agent\x18\x05 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x05agent\x12!\n" +
+	"\x06server\x18\x06 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x06server\x12!\n" +
+	"\fwithout_runs\x18\a \x01(\bR\vwithoutRuns\"r\n" +
 	"\x12ListTokensResponse\x124\n" +
 	"\x06tokens\x18\x01 \x03(\v2\x1c.sallyport.identity.v1.TokenR\x06tokens\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"/\n" +
 	"\x12RevokeTokenRequest\x12\x19\n" +
 	"\x02id\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x02id\"I\n" +
 	"\x13RevokeTokenResponse\x122\n" +
-	"\x05token\x18\x01 \x01(\v2\x1c.sallyport.identity.v1.TokenR\x05token\"{\n" +
+	"\x05token\x18\x01 \x01(\v2\x1c.sallyport.identity.v1.TokenR\x05token\"\x91\x01\n" +
 	"\x11CreateCodeRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\tR\x06server\x128\n" +
 	"\n" +
-	"expires_in\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\texpiresIn\"-\n" +
+	"expires_in\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\texpiresIn\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\"-\n" +
 	"\x12CreateCodeResponse\x12\x17\n" +
 	"\x04code\x18\x01 \x01(\tB\x03\x80\x01\x01R\x04code\"/\n" +
 	"\x11RedeemCodeRequest\x12\x1a\n" +

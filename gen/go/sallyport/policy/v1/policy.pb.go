@@ -35,7 +35,7 @@ type Rule struct {
 	Server []string `protobuf:"bytes,2,rep,name=server,proto3" json:"server,omitempty"`
 	// Names or globs. Every tool if not given.
 	Tool []string `protobuf:"bytes,3,rep,name=tool,proto3" json:"tool,omitempty"`
-	// A CEL predicate over args, paths, shell, credential, conversation, server, tool, annotations, agent, run, task and now.
+	// A CEL predicate over args, paths, shell, credential, conversation, server, tool, annotations, agent, person, run, task and now.
 	When   *string `protobuf:"bytes,4,opt,name=when,proto3,oneof" json:"when,omitempty"`
 	Effect string  `protobuf:"bytes,5,opt,name=effect,proto3" json:"effect,omitempty"`
 	// Applies only when no other rule matches.
@@ -168,6 +168,269 @@ func (x *Rule) GetLimit() *Limit {
 	return nil
 }
 
+// Pause stops the calls of an agent, those to a server or, if it names neither, all of the tenant's.
+type Pause struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Agent  string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
+	Server string                 `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
+	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// As KIND:NAME.
+	PausedBy      string                 `protobuf:"bytes,4,opt,name=paused_by,json=pausedBy,proto3" json:"paused_by,omitempty"`
+	PausedAt      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=paused_at,json=pausedAt,proto3" json:"paused_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pause) Reset() {
+	*x = Pause{}
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pause) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pause) ProtoMessage() {}
+
+func (x *Pause) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pause.ProtoReflect.Descriptor instead.
+func (*Pause) Descriptor() ([]byte, []int) {
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Pause) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *Pause) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *Pause) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Pause) GetPausedBy() string {
+	if x != nil {
+		return x.PausedBy
+	}
+	return ""
+}
+
+func (x *Pause) GetPausedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PausedAt
+	}
+	return nil
+}
+
+type ListPausesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPausesRequest) Reset() {
+	*x = ListPausesRequest{}
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPausesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPausesRequest) ProtoMessage() {}
+
+func (x *ListPausesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPausesRequest.ProtoReflect.Descriptor instead.
+func (*ListPausesRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{2}
+}
+
+type ListPausesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pauses        []*Pause               `protobuf:"bytes,1,rep,name=pauses,proto3" json:"pauses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPausesResponse) Reset() {
+	*x = ListPausesResponse{}
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPausesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPausesResponse) ProtoMessage() {}
+
+func (x *ListPausesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPausesResponse.ProtoReflect.Descriptor instead.
+func (*ListPausesResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListPausesResponse) GetPauses() []*Pause {
+	if x != nil {
+		return x.Pauses
+	}
+	return nil
+}
+
+type SetPauseRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pause         *Pause                 `protobuf:"bytes,1,opt,name=pause,proto3" json:"pause,omitempty"`
+	Lift          bool                   `protobuf:"varint,2,opt,name=lift,proto3" json:"lift,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetPauseRequest) Reset() {
+	*x = SetPauseRequest{}
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetPauseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetPauseRequest) ProtoMessage() {}
+
+func (x *SetPauseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetPauseRequest.ProtoReflect.Descriptor instead.
+func (*SetPauseRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SetPauseRequest) GetPause() *Pause {
+	if x != nil {
+		return x.Pause
+	}
+	return nil
+}
+
+func (x *SetPauseRequest) GetLift() bool {
+	if x != nil {
+		return x.Lift
+	}
+	return false
+}
+
+type SetPauseResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Changed bool                   `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
+	// All that are in force afterwards.
+	Pauses        []*Pause `protobuf:"bytes,2,rep,name=pauses,proto3" json:"pauses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetPauseResponse) Reset() {
+	*x = SetPauseResponse{}
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetPauseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetPauseResponse) ProtoMessage() {}
+
+func (x *SetPauseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetPauseResponse.ProtoReflect.Descriptor instead.
+func (*SetPauseResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SetPauseResponse) GetChanged() bool {
+	if x != nil {
+		return x.Changed
+	}
+	return false
+}
+
+func (x *SetPauseResponse) GetPauses() []*Pause {
+	if x != nil {
+		return x.Pauses
+	}
+	return nil
+}
+
 // Label says what some tools' results are.
 type Label struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -187,7 +450,7 @@ type Label struct {
 
 func (x *Label) Reset() {
 	*x = Label{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[1]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -199,7 +462,7 @@ func (x *Label) String() string {
 func (*Label) ProtoMessage() {}
 
 func (x *Label) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[1]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -212,7 +475,7 @@ func (x *Label) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Label.ProtoReflect.Descriptor instead.
 func (*Label) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Label) GetName() string {
@@ -265,7 +528,7 @@ type ListLabelsRequest struct {
 
 func (x *ListLabelsRequest) Reset() {
 	*x = ListLabelsRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[2]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -277,7 +540,7 @@ func (x *ListLabelsRequest) String() string {
 func (*ListLabelsRequest) ProtoMessage() {}
 
 func (x *ListLabelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[2]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -290,7 +553,7 @@ func (x *ListLabelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLabelsRequest.ProtoReflect.Descriptor instead.
 func (*ListLabelsRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{7}
 }
 
 type ListLabelsResponse struct {
@@ -302,7 +565,7 @@ type ListLabelsResponse struct {
 
 func (x *ListLabelsResponse) Reset() {
 	*x = ListLabelsResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[3]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -314,7 +577,7 @@ func (x *ListLabelsResponse) String() string {
 func (*ListLabelsResponse) ProtoMessage() {}
 
 func (x *ListLabelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[3]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -327,7 +590,7 @@ func (x *ListLabelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLabelsResponse.ProtoReflect.Descriptor instead.
 func (*ListLabelsResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{3}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListLabelsResponse) GetLabels() []*Label {
@@ -346,7 +609,7 @@ type GetLabellingRequest struct {
 
 func (x *GetLabellingRequest) Reset() {
 	*x = GetLabellingRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[4]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -358,7 +621,7 @@ func (x *GetLabellingRequest) String() string {
 func (*GetLabellingRequest) ProtoMessage() {}
 
 func (x *GetLabellingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[4]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -371,7 +634,7 @@ func (x *GetLabellingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLabellingRequest.ProtoReflect.Descriptor instead.
 func (*GetLabellingRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{4}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetLabellingRequest) GetTool() *v11.Tool {
@@ -391,7 +654,7 @@ type GetLabellingResponse struct {
 
 func (x *GetLabellingResponse) Reset() {
 	*x = GetLabellingResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[5]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +666,7 @@ func (x *GetLabellingResponse) String() string {
 func (*GetLabellingResponse) ProtoMessage() {}
 
 func (x *GetLabellingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[5]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +679,7 @@ func (x *GetLabellingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLabellingResponse.ProtoReflect.Descriptor instead.
 func (*GetLabellingResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{5}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetLabellingResponse) GetLabelling() *v1.Labelling {
@@ -440,7 +703,7 @@ type ConversationFacts struct {
 
 func (x *ConversationFacts) Reset() {
 	*x = ConversationFacts{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[6]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -452,7 +715,7 @@ func (x *ConversationFacts) String() string {
 func (*ConversationFacts) ProtoMessage() {}
 
 func (x *ConversationFacts) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[6]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -465,7 +728,7 @@ func (x *ConversationFacts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationFacts.ProtoReflect.Descriptor instead.
 func (*ConversationFacts) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{6}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ConversationFacts) GetMarks() []string {
@@ -497,14 +760,16 @@ type AskedValue struct {
 	// As the call has it, shortened.
 	Written string `protobuf:"bytes,2,opt,name=written,proto3" json:"written,omitempty"`
 	// Only a shadow rule asked.
-	Shadow        bool `protobuf:"varint,3,opt,name=shadow,proto3" json:"shadow,omitempty"`
+	Shadow bool `protobuf:"varint,3,opt,name=shadow,proto3" json:"shadow,omitempty"`
+	// Only a team's rule asked, or only a team's rules decide the call. Approving it then does not make the value known.
+	Team          bool `protobuf:"varint,4,opt,name=team,proto3" json:"team,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AskedValue) Reset() {
 	*x = AskedValue{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[7]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +781,7 @@ func (x *AskedValue) String() string {
 func (*AskedValue) ProtoMessage() {}
 
 func (x *AskedValue) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[7]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +794,7 @@ func (x *AskedValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskedValue.ProtoReflect.Descriptor instead.
 func (*AskedValue) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{7}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AskedValue) GetValue() string {
@@ -553,6 +818,13 @@ func (x *AskedValue) GetShadow() bool {
 	return false
 }
 
+func (x *AskedValue) GetTeam() bool {
+	if x != nil {
+		return x.Team
+	}
+	return false
+}
+
 // Limit bounds how many of the calls that a rule matches may run.
 type Limit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -567,7 +839,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[8]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +851,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[8]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +864,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{8}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Limit) GetCalls() int32 {
@@ -628,7 +900,7 @@ type RuleLimit struct {
 
 func (x *RuleLimit) Reset() {
 	*x = RuleLimit{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[9]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -640,7 +912,7 @@ func (x *RuleLimit) String() string {
 func (*RuleLimit) ProtoMessage() {}
 
 func (x *RuleLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[9]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -653,7 +925,7 @@ func (x *RuleLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleLimit.ProtoReflect.Descriptor instead.
 func (*RuleLimit) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{9}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RuleLimit) GetRule() string {
@@ -686,7 +958,7 @@ type CheckPredicateRequest struct {
 
 func (x *CheckPredicateRequest) Reset() {
 	*x = CheckPredicateRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[10]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +970,7 @@ func (x *CheckPredicateRequest) String() string {
 func (*CheckPredicateRequest) ProtoMessage() {}
 
 func (x *CheckPredicateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[10]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +983,7 @@ func (x *CheckPredicateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckPredicateRequest.ProtoReflect.Descriptor instead.
 func (*CheckPredicateRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{10}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CheckPredicateRequest) GetWhen() string {
@@ -731,7 +1003,7 @@ type CheckPredicateResponse struct {
 
 func (x *CheckPredicateResponse) Reset() {
 	*x = CheckPredicateResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[11]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -743,7 +1015,7 @@ func (x *CheckPredicateResponse) String() string {
 func (*CheckPredicateResponse) ProtoMessage() {}
 
 func (x *CheckPredicateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[11]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -756,7 +1028,7 @@ func (x *CheckPredicateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckPredicateResponse.ProtoReflect.Descriptor instead.
 func (*CheckPredicateResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{11}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CheckPredicateResponse) GetFault() *PredicateFault {
@@ -778,7 +1050,7 @@ type PredicateFault struct {
 
 func (x *PredicateFault) Reset() {
 	*x = PredicateFault{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[12]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -790,7 +1062,7 @@ func (x *PredicateFault) String() string {
 func (*PredicateFault) ProtoMessage() {}
 
 func (x *PredicateFault) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[12]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -803,7 +1075,7 @@ func (x *PredicateFault) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredicateFault.ProtoReflect.Descriptor instead.
 func (*PredicateFault) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{12}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PredicateFault) GetMessage() string {
@@ -843,15 +1115,19 @@ type Trial struct {
 	// The id of a conversation that the call is in, as that stands now.
 	Conversation string `protobuf:"bytes,8,opt,name=conversation,proto3" json:"conversation,omitempty"`
 	// Marks that the conversation has, and values that it knows, beside those.
-	Marks         []string `protobuf:"bytes,9,rep,name=marks,proto3" json:"marks,omitempty"`
-	Known         []string `protobuf:"bytes,10,rep,name=known,proto3" json:"known,omitempty"`
+	Marks []string `protobuf:"bytes,9,rep,name=marks,proto3" json:"marks,omitempty"`
+	Known []string `protobuf:"bytes,10,rep,name=known,proto3" json:"known,omitempty"`
+	// The person behind the call. The agent's owner if not given.
+	Person string `protobuf:"bytes,11,opt,name=person,proto3" json:"person,omitempty"`
+	// Their groups. Those that they hold now if not given.
+	Groups        []string `protobuf:"bytes,12,rep,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[13]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +1139,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[13]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +1152,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{13}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Trial) GetServer() string {
@@ -949,6 +1225,20 @@ func (x *Trial) GetKnown() []string {
 	return nil
 }
 
+func (x *Trial) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *Trial) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 type ExplainRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Trial  *Trial                 `protobuf:"bytes,1,opt,name=trial,proto3" json:"trial,omitempty"`
@@ -963,7 +1253,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[14]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1265,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[14]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1278,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{14}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ExplainRequest) GetTrial() *Trial {
@@ -1036,7 +1326,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[15]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1338,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[15]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,7 +1351,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{15}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ExplainResponse) GetExplanation() *Explanation {
@@ -1102,7 +1392,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[16]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1404,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[16]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1417,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{16}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Explanation) GetDecision() string {
@@ -1210,7 +1500,7 @@ type RuleResult struct {
 
 func (x *RuleResult) Reset() {
 	*x = RuleResult{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[17]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1512,7 @@ func (x *RuleResult) String() string {
 func (*RuleResult) ProtoMessage() {}
 
 func (x *RuleResult) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[17]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1525,7 @@ func (x *RuleResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleResult.ProtoReflect.Descriptor instead.
 func (*RuleResult) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{17}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RuleResult) GetRule() *Rule {
@@ -1284,7 +1574,7 @@ type Clause struct {
 
 func (x *Clause) Reset() {
 	*x = Clause{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[18]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1586,7 @@ func (x *Clause) String() string {
 func (*Clause) ProtoMessage() {}
 
 func (x *Clause) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[18]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1599,7 @@ func (x *Clause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clause.ProtoReflect.Descriptor instead.
 func (*Clause) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{18}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Clause) GetText() string {
@@ -1338,7 +1628,7 @@ type RuleTests struct {
 
 func (x *RuleTests) Reset() {
 	*x = RuleTests{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[19]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1640,7 @@ func (x *RuleTests) String() string {
 func (*RuleTests) ProtoMessage() {}
 
 func (x *RuleTests) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[19]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1653,7 @@ func (x *RuleTests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTests.ProtoReflect.Descriptor instead.
 func (*RuleTests) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{19}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RuleTests) GetConfig() string {
@@ -1403,14 +1693,17 @@ type RuleTest struct {
 	// What the tool answers if the call runs: text, or any other JSON for a structured result.
 	Result string `protobuf:"bytes,13,opt,name=result,proto3" json:"result,omitempty"`
 	// A person approves the call if it is held, and it runs.
-	Approve       bool `protobuf:"varint,14,opt,name=approve,proto3" json:"approve,omitempty"`
+	Approve bool `protobuf:"varint,14,opt,name=approve,proto3" json:"approve,omitempty"`
+	// The person behind the call, and their groups. If not given, they are the agent's owner, and those that the configuration gives them.
+	Person        string   `protobuf:"bytes,15,opt,name=person,proto3" json:"person,omitempty"`
+	Groups        []string `protobuf:"bytes,16,rep,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RuleTest) Reset() {
 	*x = RuleTest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[20]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1422,7 +1715,7 @@ func (x *RuleTest) String() string {
 func (*RuleTest) ProtoMessage() {}
 
 func (x *RuleTest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[20]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1435,7 +1728,7 @@ func (x *RuleTest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTest.ProtoReflect.Descriptor instead.
 func (*RuleTest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{20}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RuleTest) GetName() string {
@@ -1536,6 +1829,20 @@ func (x *RuleTest) GetApprove() bool {
 	return false
 }
 
+func (x *RuleTest) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *RuleTest) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 type SavedRule struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Rule    *Rule                  `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
@@ -1545,15 +1852,17 @@ type SavedRule struct {
 	UpdatedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
 	// The pin at which it was last saved or confirmed.
 	ConfirmedPin int64 `protobuf:"varint,5,opt,name=confirmed_pin,json=confirmedPin,proto3" json:"confirmed_pin,omitempty"`
-	// The servers and agents, each as KIND:NAME, that have the name of a removed one which it was written for. It is suspended for them.
-	Outlived      []string `protobuf:"bytes,30,rep,name=outlived,proto3" json:"outlived,omitempty"`
+	// The servers, agents and users, each as KIND:NAME, that have the name of a removed one which it was written for. It is suspended for them.
+	Outlived []string `protobuf:"bytes,30,rep,name=outlived,proto3" json:"outlived,omitempty"`
+	// The scope whose own token wrote it. It then applies only to that scope's servers, and is judged apart from the company's rules.
+	Team          string `protobuf:"bytes,40,opt,name=team,proto3" json:"team,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SavedRule) Reset() {
 	*x = SavedRule{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[21]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1874,7 @@ func (x *SavedRule) String() string {
 func (*SavedRule) ProtoMessage() {}
 
 func (x *SavedRule) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[21]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +1887,7 @@ func (x *SavedRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavedRule.ProtoReflect.Descriptor instead.
 func (*SavedRule) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{21}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SavedRule) GetRule() *Rule {
@@ -1623,6 +1932,13 @@ func (x *SavedRule) GetOutlived() []string {
 	return nil
 }
 
+func (x *SavedRule) GetTeam() string {
+	if x != nil {
+		return x.Team
+	}
+	return ""
+}
+
 type ListRulesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If given, only the rules that apply to this server, by its name or by a glob.
@@ -1633,7 +1949,7 @@ type ListRulesRequest struct {
 
 func (x *ListRulesRequest) Reset() {
 	*x = ListRulesRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[22]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1961,7 @@ func (x *ListRulesRequest) String() string {
 func (*ListRulesRequest) ProtoMessage() {}
 
 func (x *ListRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[22]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1974,7 @@ func (x *ListRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRulesRequest.ProtoReflect.Descriptor instead.
 func (*ListRulesRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{22}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListRulesRequest) GetServer() string {
@@ -1677,7 +1993,7 @@ type ListRulesResponse struct {
 
 func (x *ListRulesResponse) Reset() {
 	*x = ListRulesResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[23]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +2005,7 @@ func (x *ListRulesResponse) String() string {
 func (*ListRulesResponse) ProtoMessage() {}
 
 func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[23]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +2018,7 @@ func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRulesResponse.ProtoReflect.Descriptor instead.
 func (*ListRulesResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{23}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListRulesResponse) GetRules() []*SavedRule {
@@ -1723,7 +2039,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[24]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +2051,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[24]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +2064,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{24}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Candidate) GetBinding() *v12.Binding {
@@ -1789,7 +2105,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[25]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +2117,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[25]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +2130,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{25}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DecideRequest) GetServer() *v11.PinnedServer {
@@ -1929,7 +2245,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[26]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1941,7 +2257,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[26]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2270,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{26}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DecideResponse) GetDecision() string {
@@ -2088,7 +2404,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[27]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2100,7 +2416,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[27]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2113,7 +2429,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{27}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Hold) GetQuorums() []*v1.Quorum {
@@ -2138,7 +2454,7 @@ type GetRuleSetVersionRequest struct {
 
 func (x *GetRuleSetVersionRequest) Reset() {
 	*x = GetRuleSetVersionRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[28]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2150,7 +2466,7 @@ func (x *GetRuleSetVersionRequest) String() string {
 func (*GetRuleSetVersionRequest) ProtoMessage() {}
 
 func (x *GetRuleSetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[28]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2163,7 +2479,7 @@ func (x *GetRuleSetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRuleSetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetRuleSetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{28}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{33}
 }
 
 type GetRuleSetVersionResponse struct {
@@ -2175,7 +2491,7 @@ type GetRuleSetVersionResponse struct {
 
 func (x *GetRuleSetVersionResponse) Reset() {
 	*x = GetRuleSetVersionResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[29]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2187,7 +2503,7 @@ func (x *GetRuleSetVersionResponse) String() string {
 func (*GetRuleSetVersionResponse) ProtoMessage() {}
 
 func (x *GetRuleSetVersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[29]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2200,7 +2516,7 @@ func (x *GetRuleSetVersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRuleSetVersionResponse.ProtoReflect.Descriptor instead.
 func (*GetRuleSetVersionResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{29}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetRuleSetVersionResponse) GetVersion() int64 {
@@ -2221,7 +2537,7 @@ type FilterCallableRequest struct {
 
 func (x *FilterCallableRequest) Reset() {
 	*x = FilterCallableRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[30]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2549,7 @@ func (x *FilterCallableRequest) String() string {
 func (*FilterCallableRequest) ProtoMessage() {}
 
 func (x *FilterCallableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[30]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2562,7 @@ func (x *FilterCallableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterCallableRequest.ProtoReflect.Descriptor instead.
 func (*FilterCallableRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{30}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *FilterCallableRequest) GetTools() []*v11.Tool {
@@ -2272,7 +2588,7 @@ type FilterCallableResponse struct {
 
 func (x *FilterCallableResponse) Reset() {
 	*x = FilterCallableResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[31]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2600,7 @@ func (x *FilterCallableResponse) String() string {
 func (*FilterCallableResponse) ProtoMessage() {}
 
 func (x *FilterCallableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[31]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2613,7 @@ func (x *FilterCallableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterCallableResponse.ProtoReflect.Descriptor instead.
 func (*FilterCallableResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{31}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *FilterCallableResponse) GetTools() []*v11.Tool {
@@ -2324,17 +2640,19 @@ type ApplyRequest struct {
 	// The tools that have changed since their server's first pin, for which a rule can be suspended.
 	Repinned []*v11.Tool `protobuf:"bytes,21,rep,name=repinned,proto3" json:"repinned,omitempty"`
 	Scoping  *v1.Scoping `protobuf:"bytes,30,opt,name=scoping,proto3" json:"scoping,omitempty"`
-	// The servers and agents that the configuration removes, and those that it creates, each as KIND:NAME.
-	Removed       []string `protobuf:"bytes,31,rep,name=removed,proto3" json:"removed,omitempty"`
-	Created       []string `protobuf:"bytes,32,rep,name=created,proto3" json:"created,omitempty"`
-	Labels        []*Label `protobuf:"bytes,40,rep,name=labels,proto3" json:"labels,omitempty"`
+	// The servers, agents and users that the configuration removes, and those that it creates, each as KIND:NAME.
+	Removed []string `protobuf:"bytes,31,rep,name=removed,proto3" json:"removed,omitempty"`
+	Created []string `protobuf:"bytes,32,rep,name=created,proto3" json:"created,omitempty"`
+	Labels  []*Label `protobuf:"bytes,40,rep,name=labels,proto3" json:"labels,omitempty"`
+	// For a team's token: those of servers that are its scope's.
+	OwnServers    []string `protobuf:"bytes,41,rep,name=own_servers,json=ownServers,proto3" json:"own_servers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[32]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2346,7 +2664,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[32]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2359,7 +2677,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{32}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ApplyRequest) GetRules() []*Rule {
@@ -2453,6 +2771,13 @@ func (x *ApplyRequest) GetLabels() []*Label {
 	return nil
 }
 
+func (x *ApplyRequest) GetOwnServers() []string {
+	if x != nil {
+		return x.OwnServers
+	}
+	return nil
+}
+
 type ApplyResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Report *v1.Report             `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
@@ -2464,7 +2789,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[33]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2476,7 +2801,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[33]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2489,7 +2814,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{33}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ApplyResponse) GetReport() *v1.Report {
@@ -2517,7 +2842,7 @@ type Reruling struct {
 
 func (x *Reruling) Reset() {
 	*x = Reruling{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[34]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2529,7 +2854,7 @@ func (x *Reruling) String() string {
 func (*Reruling) ProtoMessage() {}
 
 func (x *Reruling) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[34]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2542,7 +2867,7 @@ func (x *Reruling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reruling.ProtoReflect.Descriptor instead.
 func (*Reruling) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{34}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Reruling) GetBefore() []*SavedRule {
@@ -2566,14 +2891,16 @@ type RejudgeRequest struct {
 	// The pinned tools that those need.
 	Tools []*v11.Tool `protobuf:"bytes,3,rep,name=tools,proto3" json:"tools,omitempty"`
 	// Every tool that is pinned on both sides of the change, without its definition.
-	LastingTools  []*v11.Tool `protobuf:"bytes,80,rep,name=lasting_tools,json=lastingTools,proto3" json:"lasting_tools,omitempty"`
+	LastingTools []*v11.Tool `protobuf:"bytes,80,rep,name=lasting_tools,json=lastingTools,proto3" json:"lasting_tools,omitempty"`
+	// The people behind the held calls.
+	People        []*v13.User `protobuf:"bytes,81,rep,name=people,proto3" json:"people,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RejudgeRequest) Reset() {
 	*x = RejudgeRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[35]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2585,7 +2912,7 @@ func (x *RejudgeRequest) String() string {
 func (*RejudgeRequest) ProtoMessage() {}
 
 func (x *RejudgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[35]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2598,7 +2925,7 @@ func (x *RejudgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejudgeRequest.ProtoReflect.Descriptor instead.
 func (*RejudgeRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{35}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *RejudgeRequest) GetReruling() *Reruling {
@@ -2629,6 +2956,13 @@ func (x *RejudgeRequest) GetLastingTools() []*v11.Tool {
 	return nil
 }
 
+func (x *RejudgeRequest) GetPeople() []*v13.User {
+	if x != nil {
+		return x.People
+	}
+	return nil
+}
+
 type RejudgeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of the calls that rules no longer hold or deny, and of the held calls.
@@ -2641,7 +2975,7 @@ type RejudgeResponse struct {
 
 func (x *RejudgeResponse) Reset() {
 	*x = RejudgeResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[36]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2653,7 +2987,7 @@ func (x *RejudgeResponse) String() string {
 func (*RejudgeResponse) ProtoMessage() {}
 
 func (x *RejudgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[36]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2666,7 +3000,7 @@ func (x *RejudgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejudgeResponse.ProtoReflect.Descriptor instead.
 func (*RejudgeResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{36}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *RejudgeResponse) GetConsequences() []*v1.Consequence {
@@ -2692,7 +3026,7 @@ type ReviewRequest struct {
 
 func (x *ReviewRequest) Reset() {
 	*x = ReviewRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[37]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2704,7 +3038,7 @@ func (x *ReviewRequest) String() string {
 func (*ReviewRequest) ProtoMessage() {}
 
 func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[37]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2717,7 +3051,7 @@ func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewRequest.ProtoReflect.Descriptor instead.
 func (*ReviewRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{37}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ReviewRequest) GetTools() []*v11.Tool {
@@ -2736,7 +3070,7 @@ type ReviewResponse struct {
 
 func (x *ReviewResponse) Reset() {
 	*x = ReviewResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[38]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2748,7 +3082,7 @@ func (x *ReviewResponse) String() string {
 func (*ReviewResponse) ProtoMessage() {}
 
 func (x *ReviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[38]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2761,7 +3095,7 @@ func (x *ReviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewResponse.ProtoReflect.Descriptor instead.
 func (*ReviewResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{38}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ReviewResponse) GetReaches() []*Reach {
@@ -2795,7 +3129,7 @@ type Reach struct {
 
 func (x *Reach) Reset() {
 	*x = Reach{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[39]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2807,7 +3141,7 @@ func (x *Reach) String() string {
 func (*Reach) ProtoMessage() {}
 
 func (x *Reach) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[39]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2820,7 +3154,7 @@ func (x *Reach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reach.ProtoReflect.Descriptor instead.
 func (*Reach) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{39}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Reach) GetServer() string {
@@ -2897,7 +3231,7 @@ type Toolset struct {
 
 func (x *Toolset) Reset() {
 	*x = Toolset{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[40]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2909,7 +3243,7 @@ func (x *Toolset) String() string {
 func (*Toolset) ProtoMessage() {}
 
 func (x *Toolset) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[40]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2922,7 +3256,7 @@ func (x *Toolset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toolset.ProtoReflect.Descriptor instead.
 func (*Toolset) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{40}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Toolset) GetServers() []string {
@@ -2951,7 +3285,7 @@ type ForeseeRulesRequest struct {
 
 func (x *ForeseeRulesRequest) Reset() {
 	*x = ForeseeRulesRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[41]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2963,7 +3297,7 @@ func (x *ForeseeRulesRequest) String() string {
 func (*ForeseeRulesRequest) ProtoMessage() {}
 
 func (x *ForeseeRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[41]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2976,7 +3310,7 @@ func (x *ForeseeRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForeseeRulesRequest.ProtoReflect.Descriptor instead.
 func (*ForeseeRulesRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{41}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ForeseeRulesRequest) GetRegrouping() *v13.Regrouping {
@@ -3009,7 +3343,7 @@ type ForeseeRulesResponse struct {
 
 func (x *ForeseeRulesResponse) Reset() {
 	*x = ForeseeRulesResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[42]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3021,7 +3355,7 @@ func (x *ForeseeRulesResponse) String() string {
 func (*ForeseeRulesResponse) ProtoMessage() {}
 
 func (x *ForeseeRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[42]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3034,7 +3368,7 @@ func (x *ForeseeRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForeseeRulesResponse.ProtoReflect.Descriptor instead.
 func (*ForeseeRulesResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{42}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ForeseeRulesResponse) GetConsequences() []*v1.Consequence {
@@ -3059,7 +3393,7 @@ type ConfirmRequest struct {
 
 func (x *ConfirmRequest) Reset() {
 	*x = ConfirmRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[43]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3071,7 +3405,7 @@ func (x *ConfirmRequest) String() string {
 func (*ConfirmRequest) ProtoMessage() {}
 
 func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[43]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3084,7 +3418,7 @@ func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
 func (*ConfirmRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{43}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ConfirmRequest) GetRule() string {
@@ -3130,7 +3464,7 @@ type ConfirmResponse struct {
 
 func (x *ConfirmResponse) Reset() {
 	*x = ConfirmResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[44]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3142,7 +3476,7 @@ func (x *ConfirmResponse) String() string {
 func (*ConfirmResponse) ProtoMessage() {}
 
 func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[44]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3155,7 +3489,7 @@ func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmResponse.ProtoReflect.Descriptor instead.
 func (*ConfirmResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{44}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{49}
 }
 
 var File_sallyport_policy_v1_policy_proto protoreflect.FileDescriptor
@@ -3177,7 +3511,22 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\bremember\x18\x0f \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\bremember\x12-\n" +
 	"\x04mode\x18\x14 \x01(\tB\x19\xbaH\x16\xd8\x01\x01r\x11R\aenforceR\x06shadowR\x04mode\x120\n" +
 	"\x05limit\x18\x15 \x01(\v2\x1a.sallyport.policy.v1.LimitR\x05limitB\a\n" +
-	"\x05_when\"\x84\x02\n" +
+	"\x05_when\"\xa3\x01\n" +
+	"\x05Pause\x12\x14\n" +
+	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x16\n" +
+	"\x06server\x18\x02 \x01(\tR\x06server\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1b\n" +
+	"\tpaused_by\x18\x04 \x01(\tR\bpausedBy\x127\n" +
+	"\tpaused_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bpausedAt\"\x13\n" +
+	"\x11ListPausesRequest\"H\n" +
+	"\x12ListPausesResponse\x122\n" +
+	"\x06pauses\x18\x01 \x03(\v2\x1a.sallyport.policy.v1.PauseR\x06pauses\"W\n" +
+	"\x0fSetPauseRequest\x120\n" +
+	"\x05pause\x18\x01 \x01(\v2\x1a.sallyport.policy.v1.PauseR\x05pause\x12\x12\n" +
+	"\x04lift\x18\x02 \x01(\bR\x04lift\"`\n" +
+	"\x10SetPauseResponse\x12\x18\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\x122\n" +
+	"\x06pauses\x18\x02 \x03(\v2\x1a.sallyport.policy.v1.PauseR\x06pauses\"\x84\x02\n" +
 	"\x05Label\x12\x1d\n" +
 	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x04name\x12+\n" +
 	"\x06server\x18\x02 \x03(\tB\x13\xbaH\x10\x92\x01\r\"\vr\t؝$\x01\x10\x01\x18\x80\x02R\x06server\x12'\n" +
@@ -3200,12 +3549,13 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\n" +
 	"KnownEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"^\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"r\n" +
 	"\n" +
 	"AskedValue\x12\x19\n" +
 	"\x05value\x18\x01 \x01(\tB\x03\x80\x01\x01R\x05value\x12\x1d\n" +
 	"\awritten\x18\x02 \x01(\tB\x03\x80\x01\x01R\awritten\x12\x16\n" +
-	"\x06shadow\x18\x03 \x01(\bR\x06shadow\"\x87\x01\n" +
+	"\x06shadow\x18\x03 \x01(\bR\x06shadow\x12\x12\n" +
+	"\x04team\x18\x04 \x01(\bR\x04team\"\x87\x01\n" +
 	"\x05Limit\x12!\n" +
 	"\x05calls\x18\x01 \x01(\x05B\v\xbaH\b\x1a\x06\x18\xa0\x8d\x06(\x01R\x05calls\x12:\n" +
 	"\x03per\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\r\xbaH\n" +
@@ -3223,7 +3573,7 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\x0ePredicateFault\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\x05R\x04line\x12\x16\n" +
-	"\x06column\x18\x03 \x01(\x05R\x06column\"\xad\x02\n" +
+	"\x06column\x18\x03 \x01(\x05R\x06column\"\xe8\x02\n" +
 	"\x05Trial\x12!\n" +
 	"\x06server\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x06server\x12\x1f\n" +
 	"\x04tool\x18\x02 \x01(\tB\v\xbaH\br\x06؝$\x01\x10\x01R\x04tool\x12!\n" +
@@ -3235,7 +3585,9 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\fconversation\x18\b \x01(\tR\fconversation\x12\x14\n" +
 	"\x05marks\x18\t \x03(\tR\x05marks\x12\x19\n" +
 	"\x05known\x18\n" +
-	" \x03(\tB\x03\x80\x01\x01R\x05known\"\xaf\x02\n" +
+	" \x03(\tB\x03\x80\x01\x01R\x05known\x12!\n" +
+	"\x06person\x18\v \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x06person\x12\x16\n" +
+	"\x06groups\x18\f \x03(\tR\x06groups\"\xaf\x02\n" +
 	"\x0eExplainRequest\x120\n" +
 	"\x05trial\x18\x01 \x01(\v2\x1a.sallyport.policy.v1.TrialR\x05trial\x12;\n" +
 	"\x06server\x18\x02 \x01(\v2#.sallyport.registry.v1.PinnedServerR\x06server\x12/\n" +
@@ -3267,7 +3619,7 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\x06result\x18\x02 \x01(\tR\x06result\"b\n" +
 	"\tRuleTests\x12\x16\n" +
 	"\x06config\x18\x01 \x01(\tR\x06config\x12=\n" +
-	"\x05tests\x18\x02 \x03(\v2\x1d.sallyport.policy.v1.RuleTestB\b\xbaH\x05\x92\x01\x02\b\x01R\x05tests\"\xa7\x03\n" +
+	"\x05tests\x18\x02 \x03(\v2\x1d.sallyport.policy.v1.RuleTestB\b\xbaH\x05\x92\x01\x02\b\x01R\x05tests\"\xd7\x03\n" +
 	"\bRuleTest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\x04tool\x18\x02 \x01(\tB\f\xbaH\t\xd8\x01\x01r\x04\xe0\x9d$\x01R\x04tool\x12\x12\n" +
@@ -3283,7 +3635,9 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\x05steps\x18\v \x03(\v2\x1d.sallyport.policy.v1.RuleTestR\x05steps\x12\x10\n" +
 	"\x03say\x18\f \x01(\tR\x03say\x12\x16\n" +
 	"\x06result\x18\r \x01(\tR\x06result\x12\x18\n" +
-	"\aapprove\x18\x0e \x01(\bR\aapprove\"\xe8\x01\n" +
+	"\aapprove\x18\x0e \x01(\bR\aapprove\x12\x16\n" +
+	"\x06person\x18\x0f \x01(\tR\x06person\x12\x16\n" +
+	"\x06groups\x18\x10 \x03(\tR\x06groups\"\xfc\x01\n" +
 	"\tSavedRule\x12-\n" +
 	"\x04rule\x18\x01 \x01(\v2\x19.sallyport.policy.v1.RuleR\x04rule\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x05R\aversion\x12\x16\n" +
@@ -3291,7 +3645,8 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\n" +
 	"updated_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12#\n" +
 	"\rconfirmed_pin\x18\x05 \x01(\x03R\fconfirmedPin\x12\x1a\n" +
-	"\boutlived\x18\x1e \x03(\tR\boutlived\"5\n" +
+	"\boutlived\x18\x1e \x03(\tR\boutlived\x12\x12\n" +
+	"\x04team\x18( \x01(\tR\x04team\"5\n" +
 	"\x10ListRulesRequest\x12!\n" +
 	"\x06server\x18( \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x06server\"I\n" +
 	"\x11ListRulesResponse\x124\n" +
@@ -3345,7 +3700,7 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\x05tools\x18\x01 \x03(\v2\x1b.sallyport.registry.v1.ToolR\x05tools\x12=\n" +
 	"\aservers\x18\x02 \x03(\v2#.sallyport.registry.v1.PinnedServerR\aservers\"K\n" +
 	"\x16FilterCallableResponse\x121\n" +
-	"\x05tools\x18\x01 \x03(\v2\x1b.sallyport.registry.v1.ToolR\x05tools\"\xc8\x04\n" +
+	"\x05tools\x18\x01 \x03(\v2\x1b.sallyport.registry.v1.ToolR\x05tools\"\xe9\x04\n" +
 	"\fApplyRequest\x12/\n" +
 	"\x05rules\x18\x01 \x03(\v2\x19.sallyport.policy.v1.RuleR\x05rules\x12\x14\n" +
 	"\x05prune\x18\x02 \x01(\bR\x05prune\x12\x17\n" +
@@ -3359,7 +3714,9 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\ascoping\x18\x1e \x01(\v2\x1c.sallyport.common.v1.ScopingR\ascoping\x12\x18\n" +
 	"\aremoved\x18\x1f \x03(\tR\aremoved\x12\x18\n" +
 	"\acreated\x18  \x03(\tR\acreated\x122\n" +
-	"\x06labels\x18( \x03(\v2\x1a.sallyport.policy.v1.LabelR\x06labels\x1a;\n" +
+	"\x06labels\x18( \x03(\v2\x1a.sallyport.policy.v1.LabelR\x06labels\x12\x1f\n" +
+	"\vown_servers\x18) \x03(\tR\n" +
+	"ownServers\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x7f\n" +
@@ -3368,12 +3725,13 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\breruling\x18\x14 \x01(\v2\x1d.sallyport.policy.v1.RerulingR\breruling\"x\n" +
 	"\bReruling\x126\n" +
 	"\x06before\x18\x01 \x03(\v2\x1e.sallyport.policy.v1.SavedRuleR\x06before\x124\n" +
-	"\x05after\x18\x02 \x03(\v2\x1e.sallyport.policy.v1.SavedRuleR\x05after\"\x80\x02\n" +
+	"\x05after\x18\x02 \x03(\v2\x1e.sallyport.policy.v1.SavedRuleR\x05after\"\xb5\x02\n" +
 	"\x0eRejudgeRequest\x129\n" +
 	"\breruling\x18\x01 \x01(\v2\x1d.sallyport.policy.v1.RerulingR\breruling\x12>\n" +
 	"\x05needs\x18\x02 \x01(\v2(.sallyport.workflow.v1.ListNeedsResponseR\x05needs\x121\n" +
 	"\x05tools\x18\x03 \x03(\v2\x1b.sallyport.registry.v1.ToolR\x05tools\x12@\n" +
-	"\rlasting_tools\x18P \x03(\v2\x1b.sallyport.registry.v1.ToolR\flastingTools\"z\n" +
+	"\rlasting_tools\x18P \x03(\v2\x1b.sallyport.registry.v1.ToolR\flastingTools\x123\n" +
+	"\x06people\x18Q \x03(\v2\x1b.sallyport.identity.v1.UserR\x06people\"z\n" +
 	"\x0fRejudgeResponse\x12D\n" +
 	"\fconsequences\x18\x01 \x03(\v2 .sallyport.common.v1.ConsequenceR\fconsequences\x12!\n" +
 	"\fbarred_tools\x18\x02 \x03(\tR\vbarredTools\"B\n" +
@@ -3408,12 +3766,14 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x126\n" +
 	"\atoolset\x18\x1e \x01(\v2\x1c.sallyport.policy.v1.ToolsetR\atoolset\x12\x1a\n" +
 	"\boutlived\x18\x1f \x03(\tR\boutlived\"\x11\n" +
-	"\x0fConfirmResponse2\xc2\x02\n" +
+	"\x0fConfirmResponse2\xa6\x03\n" +
 	"\vRuleService\x12n\n" +
 	"\x0eCheckPredicate\x12*.sallyport.policy.v1.CheckPredicateRequest\x1a+.sallyport.policy.v1.CheckPredicateResponse\"\x03\x90\x02\x01\x12b\n" +
 	"\n" +
-	"ListLabels\x12&.sallyport.policy.v1.ListLabelsRequest\x1a'.sallyport.policy.v1.ListLabelsResponse\"\x03\x90\x02\x01\x12_\n" +
-	"\tListRules\x12%.sallyport.policy.v1.ListRulesRequest\x1a&.sallyport.policy.v1.ListRulesResponse\"\x03\x90\x02\x012\xe2\a\n" +
+	"ListLabels\x12&.sallyport.policy.v1.ListLabelsRequest\x1a'.sallyport.policy.v1.ListLabelsResponse\"\x03\x90\x02\x01\x12b\n" +
+	"\n" +
+	"ListPauses\x12&.sallyport.policy.v1.ListPausesRequest\x1a'.sallyport.policy.v1.ListPausesResponse\"\x03\x90\x02\x01\x12_\n" +
+	"\tListRules\x12%.sallyport.policy.v1.ListRulesRequest\x1a&.sallyport.policy.v1.ListRulesResponse\"\x03\x90\x02\x012\xc0\b\n" +
 	"\rPolicyService\x12V\n" +
 	"\x06Decide\x12\".sallyport.policy.v1.DecideRequest\x1a#.sallyport.policy.v1.DecideResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\aExplain\x12#.sallyport.policy.v1.ExplainRequest\x1a$.sallyport.policy.v1.ExplainResponse\"\x03\x90\x02\x01\x12h\n" +
@@ -3423,7 +3783,8 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\x06Review\x12\".sallyport.policy.v1.ReviewRequest\x1a#.sallyport.policy.v1.ReviewResponse\"\x03\x90\x02\x01\x12h\n" +
 	"\fForeseeRules\x12(.sallyport.policy.v1.ForeseeRulesRequest\x1a).sallyport.policy.v1.ForeseeRulesResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\aRejudge\x12#.sallyport.policy.v1.RejudgeRequest\x1a$.sallyport.policy.v1.RejudgeResponse\"\x03\x90\x02\x01\x12Y\n" +
-	"\aConfirm\x12#.sallyport.policy.v1.ConfirmRequest\x1a$.sallyport.policy.v1.ConfirmResponse\"\x03\x90\x02\x02\x12S\n" +
+	"\aConfirm\x12#.sallyport.policy.v1.ConfirmRequest\x1a$.sallyport.policy.v1.ConfirmResponse\"\x03\x90\x02\x02\x12\\\n" +
+	"\bSetPause\x12$.sallyport.policy.v1.SetPauseRequest\x1a%.sallyport.policy.v1.SetPauseResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\x05Apply\x12!.sallyport.policy.v1.ApplyRequest\x1a\".sallyport.policy.v1.ApplyResponse\"\x03\x90\x02\x02B\xdc\x01\n" +
 	"\x17com.sallyport.policy.v1B\vPolicyProtoP\x01ZFgithub.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1;policyv1\xa2\x02\x03SPX\xaa\x02\x13Sallyport.Policy.V1\xca\x02\x13Sallyport\\Policy\\V1\xe2\x02\x1fSallyport\\Policy\\V1\\GPBMetadata\xea\x02\x15Sallyport::Policy::V1b\x06proto3"
 
@@ -3439,180 +3800,195 @@ func file_sallyport_policy_v1_policy_proto_rawDescGZIP() []byte {
 	return file_sallyport_policy_v1_policy_proto_rawDescData
 }
 
-var file_sallyport_policy_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_sallyport_policy_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_sallyport_policy_v1_policy_proto_goTypes = []any{
 	(*Rule)(nil),                      // 0: sallyport.policy.v1.Rule
-	(*Label)(nil),                     // 1: sallyport.policy.v1.Label
-	(*ListLabelsRequest)(nil),         // 2: sallyport.policy.v1.ListLabelsRequest
-	(*ListLabelsResponse)(nil),        // 3: sallyport.policy.v1.ListLabelsResponse
-	(*GetLabellingRequest)(nil),       // 4: sallyport.policy.v1.GetLabellingRequest
-	(*GetLabellingResponse)(nil),      // 5: sallyport.policy.v1.GetLabellingResponse
-	(*ConversationFacts)(nil),         // 6: sallyport.policy.v1.ConversationFacts
-	(*AskedValue)(nil),                // 7: sallyport.policy.v1.AskedValue
-	(*Limit)(nil),                     // 8: sallyport.policy.v1.Limit
-	(*RuleLimit)(nil),                 // 9: sallyport.policy.v1.RuleLimit
-	(*CheckPredicateRequest)(nil),     // 10: sallyport.policy.v1.CheckPredicateRequest
-	(*CheckPredicateResponse)(nil),    // 11: sallyport.policy.v1.CheckPredicateResponse
-	(*PredicateFault)(nil),            // 12: sallyport.policy.v1.PredicateFault
-	(*Trial)(nil),                     // 13: sallyport.policy.v1.Trial
-	(*ExplainRequest)(nil),            // 14: sallyport.policy.v1.ExplainRequest
-	(*ExplainResponse)(nil),           // 15: sallyport.policy.v1.ExplainResponse
-	(*Explanation)(nil),               // 16: sallyport.policy.v1.Explanation
-	(*RuleResult)(nil),                // 17: sallyport.policy.v1.RuleResult
-	(*Clause)(nil),                    // 18: sallyport.policy.v1.Clause
-	(*RuleTests)(nil),                 // 19: sallyport.policy.v1.RuleTests
-	(*RuleTest)(nil),                  // 20: sallyport.policy.v1.RuleTest
-	(*SavedRule)(nil),                 // 21: sallyport.policy.v1.SavedRule
-	(*ListRulesRequest)(nil),          // 22: sallyport.policy.v1.ListRulesRequest
-	(*ListRulesResponse)(nil),         // 23: sallyport.policy.v1.ListRulesResponse
-	(*Candidate)(nil),                 // 24: sallyport.policy.v1.Candidate
-	(*DecideRequest)(nil),             // 25: sallyport.policy.v1.DecideRequest
-	(*DecideResponse)(nil),            // 26: sallyport.policy.v1.DecideResponse
-	(*Hold)(nil),                      // 27: sallyport.policy.v1.Hold
-	(*GetRuleSetVersionRequest)(nil),  // 28: sallyport.policy.v1.GetRuleSetVersionRequest
-	(*GetRuleSetVersionResponse)(nil), // 29: sallyport.policy.v1.GetRuleSetVersionResponse
-	(*FilterCallableRequest)(nil),     // 30: sallyport.policy.v1.FilterCallableRequest
-	(*FilterCallableResponse)(nil),    // 31: sallyport.policy.v1.FilterCallableResponse
-	(*ApplyRequest)(nil),              // 32: sallyport.policy.v1.ApplyRequest
-	(*ApplyResponse)(nil),             // 33: sallyport.policy.v1.ApplyResponse
-	(*Reruling)(nil),                  // 34: sallyport.policy.v1.Reruling
-	(*RejudgeRequest)(nil),            // 35: sallyport.policy.v1.RejudgeRequest
-	(*RejudgeResponse)(nil),           // 36: sallyport.policy.v1.RejudgeResponse
-	(*ReviewRequest)(nil),             // 37: sallyport.policy.v1.ReviewRequest
-	(*ReviewResponse)(nil),            // 38: sallyport.policy.v1.ReviewResponse
-	(*Reach)(nil),                     // 39: sallyport.policy.v1.Reach
-	(*Toolset)(nil),                   // 40: sallyport.policy.v1.Toolset
-	(*ForeseeRulesRequest)(nil),       // 41: sallyport.policy.v1.ForeseeRulesRequest
-	(*ForeseeRulesResponse)(nil),      // 42: sallyport.policy.v1.ForeseeRulesResponse
-	(*ConfirmRequest)(nil),            // 43: sallyport.policy.v1.ConfirmRequest
-	(*ConfirmResponse)(nil),           // 44: sallyport.policy.v1.ConfirmResponse
-	nil,                               // 45: sallyport.policy.v1.ConversationFacts.KnownEntry
-	nil,                               // 46: sallyport.policy.v1.ApplyRequest.VersionsEntry
-	(*v1.Seats)(nil),                  // 47: sallyport.common.v1.Seats
-	(*durationpb.Duration)(nil),       // 48: google.protobuf.Duration
-	(*v11.Tool)(nil),                  // 49: sallyport.registry.v1.Tool
-	(*v1.Labelling)(nil),              // 50: sallyport.common.v1.Labelling
-	(*timestamppb.Timestamp)(nil),     // 51: google.protobuf.Timestamp
-	(*v11.PinnedServer)(nil),          // 52: sallyport.registry.v1.PinnedServer
-	(*v1.Quorum)(nil),                 // 53: sallyport.common.v1.Quorum
-	(*v1.UnknownValue)(nil),           // 54: sallyport.common.v1.UnknownValue
-	(*v12.Binding)(nil),               // 55: sallyport.workflow.v1.Binding
-	(*v12.RunStanding)(nil),           // 56: sallyport.workflow.v1.RunStanding
-	(*v1.Paths)(nil),                  // 57: sallyport.common.v1.Paths
-	(*v12.Use)(nil),                   // 58: sallyport.workflow.v1.Use
-	(*v1.Scoping)(nil),                // 59: sallyport.common.v1.Scoping
-	(*v1.Report)(nil),                 // 60: sallyport.common.v1.Report
-	(*v12.ListNeedsResponse)(nil),     // 61: sallyport.workflow.v1.ListNeedsResponse
-	(*v1.Consequence)(nil),            // 62: sallyport.common.v1.Consequence
-	(*v13.Regrouping)(nil),            // 63: sallyport.identity.v1.Regrouping
+	(*Pause)(nil),                     // 1: sallyport.policy.v1.Pause
+	(*ListPausesRequest)(nil),         // 2: sallyport.policy.v1.ListPausesRequest
+	(*ListPausesResponse)(nil),        // 3: sallyport.policy.v1.ListPausesResponse
+	(*SetPauseRequest)(nil),           // 4: sallyport.policy.v1.SetPauseRequest
+	(*SetPauseResponse)(nil),          // 5: sallyport.policy.v1.SetPauseResponse
+	(*Label)(nil),                     // 6: sallyport.policy.v1.Label
+	(*ListLabelsRequest)(nil),         // 7: sallyport.policy.v1.ListLabelsRequest
+	(*ListLabelsResponse)(nil),        // 8: sallyport.policy.v1.ListLabelsResponse
+	(*GetLabellingRequest)(nil),       // 9: sallyport.policy.v1.GetLabellingRequest
+	(*GetLabellingResponse)(nil),      // 10: sallyport.policy.v1.GetLabellingResponse
+	(*ConversationFacts)(nil),         // 11: sallyport.policy.v1.ConversationFacts
+	(*AskedValue)(nil),                // 12: sallyport.policy.v1.AskedValue
+	(*Limit)(nil),                     // 13: sallyport.policy.v1.Limit
+	(*RuleLimit)(nil),                 // 14: sallyport.policy.v1.RuleLimit
+	(*CheckPredicateRequest)(nil),     // 15: sallyport.policy.v1.CheckPredicateRequest
+	(*CheckPredicateResponse)(nil),    // 16: sallyport.policy.v1.CheckPredicateResponse
+	(*PredicateFault)(nil),            // 17: sallyport.policy.v1.PredicateFault
+	(*Trial)(nil),                     // 18: sallyport.policy.v1.Trial
+	(*ExplainRequest)(nil),            // 19: sallyport.policy.v1.ExplainRequest
+	(*ExplainResponse)(nil),           // 20: sallyport.policy.v1.ExplainResponse
+	(*Explanation)(nil),               // 21: sallyport.policy.v1.Explanation
+	(*RuleResult)(nil),                // 22: sallyport.policy.v1.RuleResult
+	(*Clause)(nil),                    // 23: sallyport.policy.v1.Clause
+	(*RuleTests)(nil),                 // 24: sallyport.policy.v1.RuleTests
+	(*RuleTest)(nil),                  // 25: sallyport.policy.v1.RuleTest
+	(*SavedRule)(nil),                 // 26: sallyport.policy.v1.SavedRule
+	(*ListRulesRequest)(nil),          // 27: sallyport.policy.v1.ListRulesRequest
+	(*ListRulesResponse)(nil),         // 28: sallyport.policy.v1.ListRulesResponse
+	(*Candidate)(nil),                 // 29: sallyport.policy.v1.Candidate
+	(*DecideRequest)(nil),             // 30: sallyport.policy.v1.DecideRequest
+	(*DecideResponse)(nil),            // 31: sallyport.policy.v1.DecideResponse
+	(*Hold)(nil),                      // 32: sallyport.policy.v1.Hold
+	(*GetRuleSetVersionRequest)(nil),  // 33: sallyport.policy.v1.GetRuleSetVersionRequest
+	(*GetRuleSetVersionResponse)(nil), // 34: sallyport.policy.v1.GetRuleSetVersionResponse
+	(*FilterCallableRequest)(nil),     // 35: sallyport.policy.v1.FilterCallableRequest
+	(*FilterCallableResponse)(nil),    // 36: sallyport.policy.v1.FilterCallableResponse
+	(*ApplyRequest)(nil),              // 37: sallyport.policy.v1.ApplyRequest
+	(*ApplyResponse)(nil),             // 38: sallyport.policy.v1.ApplyResponse
+	(*Reruling)(nil),                  // 39: sallyport.policy.v1.Reruling
+	(*RejudgeRequest)(nil),            // 40: sallyport.policy.v1.RejudgeRequest
+	(*RejudgeResponse)(nil),           // 41: sallyport.policy.v1.RejudgeResponse
+	(*ReviewRequest)(nil),             // 42: sallyport.policy.v1.ReviewRequest
+	(*ReviewResponse)(nil),            // 43: sallyport.policy.v1.ReviewResponse
+	(*Reach)(nil),                     // 44: sallyport.policy.v1.Reach
+	(*Toolset)(nil),                   // 45: sallyport.policy.v1.Toolset
+	(*ForeseeRulesRequest)(nil),       // 46: sallyport.policy.v1.ForeseeRulesRequest
+	(*ForeseeRulesResponse)(nil),      // 47: sallyport.policy.v1.ForeseeRulesResponse
+	(*ConfirmRequest)(nil),            // 48: sallyport.policy.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),           // 49: sallyport.policy.v1.ConfirmResponse
+	nil,                               // 50: sallyport.policy.v1.ConversationFacts.KnownEntry
+	nil,                               // 51: sallyport.policy.v1.ApplyRequest.VersionsEntry
+	(*v1.Seats)(nil),                  // 52: sallyport.common.v1.Seats
+	(*durationpb.Duration)(nil),       // 53: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 54: google.protobuf.Timestamp
+	(*v11.Tool)(nil),                  // 55: sallyport.registry.v1.Tool
+	(*v1.Labelling)(nil),              // 56: sallyport.common.v1.Labelling
+	(*v11.PinnedServer)(nil),          // 57: sallyport.registry.v1.PinnedServer
+	(*v1.Quorum)(nil),                 // 58: sallyport.common.v1.Quorum
+	(*v1.UnknownValue)(nil),           // 59: sallyport.common.v1.UnknownValue
+	(*v12.Binding)(nil),               // 60: sallyport.workflow.v1.Binding
+	(*v12.RunStanding)(nil),           // 61: sallyport.workflow.v1.RunStanding
+	(*v1.Paths)(nil),                  // 62: sallyport.common.v1.Paths
+	(*v12.Use)(nil),                   // 63: sallyport.workflow.v1.Use
+	(*v1.Scoping)(nil),                // 64: sallyport.common.v1.Scoping
+	(*v1.Report)(nil),                 // 65: sallyport.common.v1.Report
+	(*v12.ListNeedsResponse)(nil),     // 66: sallyport.workflow.v1.ListNeedsResponse
+	(*v13.User)(nil),                  // 67: sallyport.identity.v1.User
+	(*v1.Consequence)(nil),            // 68: sallyport.common.v1.Consequence
+	(*v13.Regrouping)(nil),            // 69: sallyport.identity.v1.Regrouping
 }
 var file_sallyport_policy_v1_policy_proto_depIdxs = []int32{
-	47, // 0: sallyport.policy.v1.Rule.approvers:type_name -> sallyport.common.v1.Seats
-	48, // 1: sallyport.policy.v1.Rule.expires_in:type_name -> google.protobuf.Duration
-	48, // 2: sallyport.policy.v1.Rule.remember:type_name -> google.protobuf.Duration
-	8,  // 3: sallyport.policy.v1.Rule.limit:type_name -> sallyport.policy.v1.Limit
-	1,  // 4: sallyport.policy.v1.ListLabelsResponse.labels:type_name -> sallyport.policy.v1.Label
-	49, // 5: sallyport.policy.v1.GetLabellingRequest.tool:type_name -> sallyport.registry.v1.Tool
-	50, // 6: sallyport.policy.v1.GetLabellingResponse.labelling:type_name -> sallyport.common.v1.Labelling
-	45, // 7: sallyport.policy.v1.ConversationFacts.known:type_name -> sallyport.policy.v1.ConversationFacts.KnownEntry
-	48, // 8: sallyport.policy.v1.Limit.per:type_name -> google.protobuf.Duration
-	8,  // 9: sallyport.policy.v1.RuleLimit.limit:type_name -> sallyport.policy.v1.Limit
-	12, // 10: sallyport.policy.v1.CheckPredicateResponse.fault:type_name -> sallyport.policy.v1.PredicateFault
-	51, // 11: sallyport.policy.v1.Trial.now:type_name -> google.protobuf.Timestamp
-	13, // 12: sallyport.policy.v1.ExplainRequest.trial:type_name -> sallyport.policy.v1.Trial
-	52, // 13: sallyport.policy.v1.ExplainRequest.server:type_name -> sallyport.registry.v1.PinnedServer
-	49, // 14: sallyport.policy.v1.ExplainRequest.tool:type_name -> sallyport.registry.v1.Tool
-	0,  // 15: sallyport.policy.v1.ExplainRequest.drafts:type_name -> sallyport.policy.v1.Rule
-	6,  // 16: sallyport.policy.v1.ExplainRequest.conversation:type_name -> sallyport.policy.v1.ConversationFacts
-	16, // 17: sallyport.policy.v1.ExplainResponse.explanation:type_name -> sallyport.policy.v1.Explanation
-	7,  // 18: sallyport.policy.v1.ExplainResponse.asked:type_name -> sallyport.policy.v1.AskedValue
-	17, // 19: sallyport.policy.v1.Explanation.rules:type_name -> sallyport.policy.v1.RuleResult
-	53, // 20: sallyport.policy.v1.Explanation.quorums:type_name -> sallyport.common.v1.Quorum
-	9,  // 21: sallyport.policy.v1.Explanation.limits:type_name -> sallyport.policy.v1.RuleLimit
-	50, // 22: sallyport.policy.v1.Explanation.labelling:type_name -> sallyport.common.v1.Labelling
-	54, // 23: sallyport.policy.v1.Explanation.unknown:type_name -> sallyport.common.v1.UnknownValue
-	0,  // 24: sallyport.policy.v1.RuleResult.rule:type_name -> sallyport.policy.v1.Rule
-	18, // 25: sallyport.policy.v1.RuleResult.clauses:type_name -> sallyport.policy.v1.Clause
-	20, // 26: sallyport.policy.v1.RuleTests.tests:type_name -> sallyport.policy.v1.RuleTest
-	20, // 27: sallyport.policy.v1.RuleTest.steps:type_name -> sallyport.policy.v1.RuleTest
-	0,  // 28: sallyport.policy.v1.SavedRule.rule:type_name -> sallyport.policy.v1.Rule
-	51, // 29: sallyport.policy.v1.SavedRule.updated_at:type_name -> google.protobuf.Timestamp
-	21, // 30: sallyport.policy.v1.ListRulesResponse.rules:type_name -> sallyport.policy.v1.SavedRule
-	55, // 31: sallyport.policy.v1.Candidate.binding:type_name -> sallyport.workflow.v1.Binding
-	52, // 32: sallyport.policy.v1.DecideRequest.server:type_name -> sallyport.registry.v1.PinnedServer
-	49, // 33: sallyport.policy.v1.DecideRequest.tool:type_name -> sallyport.registry.v1.Tool
-	24, // 34: sallyport.policy.v1.DecideRequest.candidates:type_name -> sallyport.policy.v1.Candidate
-	51, // 35: sallyport.policy.v1.DecideRequest.now:type_name -> google.protobuf.Timestamp
-	56, // 36: sallyport.policy.v1.DecideRequest.run:type_name -> sallyport.workflow.v1.RunStanding
-	57, // 37: sallyport.policy.v1.DecideRequest.paths:type_name -> sallyport.common.v1.Paths
-	6,  // 38: sallyport.policy.v1.DecideRequest.conversation:type_name -> sallyport.policy.v1.ConversationFacts
-	53, // 39: sallyport.policy.v1.DecideResponse.quorums:type_name -> sallyport.common.v1.Quorum
-	48, // 40: sallyport.policy.v1.DecideResponse.expires_in:type_name -> google.protobuf.Duration
-	58, // 41: sallyport.policy.v1.DecideResponse.uses:type_name -> sallyport.workflow.v1.Use
-	48, // 42: sallyport.policy.v1.DecideResponse.remember:type_name -> google.protobuf.Duration
-	9,  // 43: sallyport.policy.v1.DecideResponse.limits:type_name -> sallyport.policy.v1.RuleLimit
-	27, // 44: sallyport.policy.v1.DecideResponse.lightest_holds:type_name -> sallyport.policy.v1.Hold
-	50, // 45: sallyport.policy.v1.DecideResponse.labelling:type_name -> sallyport.common.v1.Labelling
-	7,  // 46: sallyport.policy.v1.DecideResponse.asked:type_name -> sallyport.policy.v1.AskedValue
-	53, // 47: sallyport.policy.v1.Hold.quorums:type_name -> sallyport.common.v1.Quorum
-	48, // 48: sallyport.policy.v1.Hold.remember:type_name -> google.protobuf.Duration
-	49, // 49: sallyport.policy.v1.FilterCallableRequest.tools:type_name -> sallyport.registry.v1.Tool
-	52, // 50: sallyport.policy.v1.FilterCallableRequest.servers:type_name -> sallyport.registry.v1.PinnedServer
-	49, // 51: sallyport.policy.v1.FilterCallableResponse.tools:type_name -> sallyport.registry.v1.Tool
-	0,  // 52: sallyport.policy.v1.ApplyRequest.rules:type_name -> sallyport.policy.v1.Rule
-	49, // 53: sallyport.policy.v1.ApplyRequest.tools:type_name -> sallyport.registry.v1.Tool
-	46, // 54: sallyport.policy.v1.ApplyRequest.versions:type_name -> sallyport.policy.v1.ApplyRequest.VersionsEntry
-	49, // 55: sallyport.policy.v1.ApplyRequest.repinned:type_name -> sallyport.registry.v1.Tool
-	59, // 56: sallyport.policy.v1.ApplyRequest.scoping:type_name -> sallyport.common.v1.Scoping
-	1,  // 57: sallyport.policy.v1.ApplyRequest.labels:type_name -> sallyport.policy.v1.Label
-	60, // 58: sallyport.policy.v1.ApplyResponse.report:type_name -> sallyport.common.v1.Report
-	34, // 59: sallyport.policy.v1.ApplyResponse.reruling:type_name -> sallyport.policy.v1.Reruling
-	21, // 60: sallyport.policy.v1.Reruling.before:type_name -> sallyport.policy.v1.SavedRule
-	21, // 61: sallyport.policy.v1.Reruling.after:type_name -> sallyport.policy.v1.SavedRule
-	34, // 62: sallyport.policy.v1.RejudgeRequest.reruling:type_name -> sallyport.policy.v1.Reruling
-	61, // 63: sallyport.policy.v1.RejudgeRequest.needs:type_name -> sallyport.workflow.v1.ListNeedsResponse
-	49, // 64: sallyport.policy.v1.RejudgeRequest.tools:type_name -> sallyport.registry.v1.Tool
-	49, // 65: sallyport.policy.v1.RejudgeRequest.lasting_tools:type_name -> sallyport.registry.v1.Tool
-	62, // 66: sallyport.policy.v1.RejudgeResponse.consequences:type_name -> sallyport.common.v1.Consequence
-	49, // 67: sallyport.policy.v1.ReviewRequest.tools:type_name -> sallyport.registry.v1.Tool
-	39, // 68: sallyport.policy.v1.ReviewResponse.reaches:type_name -> sallyport.policy.v1.Reach
-	49, // 69: sallyport.policy.v1.Toolset.tools:type_name -> sallyport.registry.v1.Tool
-	63, // 70: sallyport.policy.v1.ForeseeRulesRequest.regrouping:type_name -> sallyport.identity.v1.Regrouping
-	40, // 71: sallyport.policy.v1.ForeseeRulesRequest.before:type_name -> sallyport.policy.v1.Toolset
-	40, // 72: sallyport.policy.v1.ForeseeRulesRequest.after:type_name -> sallyport.policy.v1.Toolset
-	62, // 73: sallyport.policy.v1.ForeseeRulesResponse.consequences:type_name -> sallyport.common.v1.Consequence
-	40, // 74: sallyport.policy.v1.ConfirmRequest.toolset:type_name -> sallyport.policy.v1.Toolset
-	10, // 75: sallyport.policy.v1.RuleService.CheckPredicate:input_type -> sallyport.policy.v1.CheckPredicateRequest
-	2,  // 76: sallyport.policy.v1.RuleService.ListLabels:input_type -> sallyport.policy.v1.ListLabelsRequest
-	22, // 77: sallyport.policy.v1.RuleService.ListRules:input_type -> sallyport.policy.v1.ListRulesRequest
-	25, // 78: sallyport.policy.v1.PolicyService.Decide:input_type -> sallyport.policy.v1.DecideRequest
-	14, // 79: sallyport.policy.v1.PolicyService.Explain:input_type -> sallyport.policy.v1.ExplainRequest
-	4,  // 80: sallyport.policy.v1.PolicyService.GetLabelling:input_type -> sallyport.policy.v1.GetLabellingRequest
-	28, // 81: sallyport.policy.v1.PolicyService.GetRuleSetVersion:input_type -> sallyport.policy.v1.GetRuleSetVersionRequest
-	30, // 82: sallyport.policy.v1.PolicyService.FilterCallable:input_type -> sallyport.policy.v1.FilterCallableRequest
-	37, // 83: sallyport.policy.v1.PolicyService.Review:input_type -> sallyport.policy.v1.ReviewRequest
-	41, // 84: sallyport.policy.v1.PolicyService.ForeseeRules:input_type -> sallyport.policy.v1.ForeseeRulesRequest
-	35, // 85: sallyport.policy.v1.PolicyService.Rejudge:input_type -> sallyport.policy.v1.RejudgeRequest
-	43, // 86: sallyport.policy.v1.PolicyService.Confirm:input_type -> sallyport.policy.v1.ConfirmRequest
-	32, // 87: sallyport.policy.v1.PolicyService.Apply:input_type -> sallyport.policy.v1.ApplyRequest
-	11, // 88: sallyport.policy.v1.RuleService.CheckPredicate:output_type -> sallyport.policy.v1.CheckPredicateResponse
-	3,  // 89: sallyport.policy.v1.RuleService.ListLabels:output_type -> sallyport.policy.v1.ListLabelsResponse
-	23, // 90: sallyport.policy.v1.RuleService.ListRules:output_type -> sallyport.policy.v1.ListRulesResponse
-	26, // 91: sallyport.policy.v1.PolicyService.Decide:output_type -> sallyport.policy.v1.DecideResponse
-	15, // 92: sallyport.policy.v1.PolicyService.Explain:output_type -> sallyport.policy.v1.ExplainResponse
-	5,  // 93: sallyport.policy.v1.PolicyService.GetLabelling:output_type -> sallyport.policy.v1.GetLabellingResponse
-	29, // 94: sallyport.policy.v1.PolicyService.GetRuleSetVersion:output_type -> sallyport.policy.v1.GetRuleSetVersionResponse
-	31, // 95: sallyport.policy.v1.PolicyService.FilterCallable:output_type -> sallyport.policy.v1.FilterCallableResponse
-	38, // 96: sallyport.policy.v1.PolicyService.Review:output_type -> sallyport.policy.v1.ReviewResponse
-	42, // 97: sallyport.policy.v1.PolicyService.ForeseeRules:output_type -> sallyport.policy.v1.ForeseeRulesResponse
-	36, // 98: sallyport.policy.v1.PolicyService.Rejudge:output_type -> sallyport.policy.v1.RejudgeResponse
-	44, // 99: sallyport.policy.v1.PolicyService.Confirm:output_type -> sallyport.policy.v1.ConfirmResponse
-	33, // 100: sallyport.policy.v1.PolicyService.Apply:output_type -> sallyport.policy.v1.ApplyResponse
-	88, // [88:101] is the sub-list for method output_type
-	75, // [75:88] is the sub-list for method input_type
-	75, // [75:75] is the sub-list for extension type_name
-	75, // [75:75] is the sub-list for extension extendee
-	0,  // [0:75] is the sub-list for field type_name
+	52, // 0: sallyport.policy.v1.Rule.approvers:type_name -> sallyport.common.v1.Seats
+	53, // 1: sallyport.policy.v1.Rule.expires_in:type_name -> google.protobuf.Duration
+	53, // 2: sallyport.policy.v1.Rule.remember:type_name -> google.protobuf.Duration
+	13, // 3: sallyport.policy.v1.Rule.limit:type_name -> sallyport.policy.v1.Limit
+	54, // 4: sallyport.policy.v1.Pause.paused_at:type_name -> google.protobuf.Timestamp
+	1,  // 5: sallyport.policy.v1.ListPausesResponse.pauses:type_name -> sallyport.policy.v1.Pause
+	1,  // 6: sallyport.policy.v1.SetPauseRequest.pause:type_name -> sallyport.policy.v1.Pause
+	1,  // 7: sallyport.policy.v1.SetPauseResponse.pauses:type_name -> sallyport.policy.v1.Pause
+	6,  // 8: sallyport.policy.v1.ListLabelsResponse.labels:type_name -> sallyport.policy.v1.Label
+	55, // 9: sallyport.policy.v1.GetLabellingRequest.tool:type_name -> sallyport.registry.v1.Tool
+	56, // 10: sallyport.policy.v1.GetLabellingResponse.labelling:type_name -> sallyport.common.v1.Labelling
+	50, // 11: sallyport.policy.v1.ConversationFacts.known:type_name -> sallyport.policy.v1.ConversationFacts.KnownEntry
+	53, // 12: sallyport.policy.v1.Limit.per:type_name -> google.protobuf.Duration
+	13, // 13: sallyport.policy.v1.RuleLimit.limit:type_name -> sallyport.policy.v1.Limit
+	17, // 14: sallyport.policy.v1.CheckPredicateResponse.fault:type_name -> sallyport.policy.v1.PredicateFault
+	54, // 15: sallyport.policy.v1.Trial.now:type_name -> google.protobuf.Timestamp
+	18, // 16: sallyport.policy.v1.ExplainRequest.trial:type_name -> sallyport.policy.v1.Trial
+	57, // 17: sallyport.policy.v1.ExplainRequest.server:type_name -> sallyport.registry.v1.PinnedServer
+	55, // 18: sallyport.policy.v1.ExplainRequest.tool:type_name -> sallyport.registry.v1.Tool
+	0,  // 19: sallyport.policy.v1.ExplainRequest.drafts:type_name -> sallyport.policy.v1.Rule
+	11, // 20: sallyport.policy.v1.ExplainRequest.conversation:type_name -> sallyport.policy.v1.ConversationFacts
+	21, // 21: sallyport.policy.v1.ExplainResponse.explanation:type_name -> sallyport.policy.v1.Explanation
+	12, // 22: sallyport.policy.v1.ExplainResponse.asked:type_name -> sallyport.policy.v1.AskedValue
+	22, // 23: sallyport.policy.v1.Explanation.rules:type_name -> sallyport.policy.v1.RuleResult
+	58, // 24: sallyport.policy.v1.Explanation.quorums:type_name -> sallyport.common.v1.Quorum
+	14, // 25: sallyport.policy.v1.Explanation.limits:type_name -> sallyport.policy.v1.RuleLimit
+	56, // 26: sallyport.policy.v1.Explanation.labelling:type_name -> sallyport.common.v1.Labelling
+	59, // 27: sallyport.policy.v1.Explanation.unknown:type_name -> sallyport.common.v1.UnknownValue
+	0,  // 28: sallyport.policy.v1.RuleResult.rule:type_name -> sallyport.policy.v1.Rule
+	23, // 29: sallyport.policy.v1.RuleResult.clauses:type_name -> sallyport.policy.v1.Clause
+	25, // 30: sallyport.policy.v1.RuleTests.tests:type_name -> sallyport.policy.v1.RuleTest
+	25, // 31: sallyport.policy.v1.RuleTest.steps:type_name -> sallyport.policy.v1.RuleTest
+	0,  // 32: sallyport.policy.v1.SavedRule.rule:type_name -> sallyport.policy.v1.Rule
+	54, // 33: sallyport.policy.v1.SavedRule.updated_at:type_name -> google.protobuf.Timestamp
+	26, // 34: sallyport.policy.v1.ListRulesResponse.rules:type_name -> sallyport.policy.v1.SavedRule
+	60, // 35: sallyport.policy.v1.Candidate.binding:type_name -> sallyport.workflow.v1.Binding
+	57, // 36: sallyport.policy.v1.DecideRequest.server:type_name -> sallyport.registry.v1.PinnedServer
+	55, // 37: sallyport.policy.v1.DecideRequest.tool:type_name -> sallyport.registry.v1.Tool
+	29, // 38: sallyport.policy.v1.DecideRequest.candidates:type_name -> sallyport.policy.v1.Candidate
+	54, // 39: sallyport.policy.v1.DecideRequest.now:type_name -> google.protobuf.Timestamp
+	61, // 40: sallyport.policy.v1.DecideRequest.run:type_name -> sallyport.workflow.v1.RunStanding
+	62, // 41: sallyport.policy.v1.DecideRequest.paths:type_name -> sallyport.common.v1.Paths
+	11, // 42: sallyport.policy.v1.DecideRequest.conversation:type_name -> sallyport.policy.v1.ConversationFacts
+	58, // 43: sallyport.policy.v1.DecideResponse.quorums:type_name -> sallyport.common.v1.Quorum
+	53, // 44: sallyport.policy.v1.DecideResponse.expires_in:type_name -> google.protobuf.Duration
+	63, // 45: sallyport.policy.v1.DecideResponse.uses:type_name -> sallyport.workflow.v1.Use
+	53, // 46: sallyport.policy.v1.DecideResponse.remember:type_name -> google.protobuf.Duration
+	14, // 47: sallyport.policy.v1.DecideResponse.limits:type_name -> sallyport.policy.v1.RuleLimit
+	32, // 48: sallyport.policy.v1.DecideResponse.lightest_holds:type_name -> sallyport.policy.v1.Hold
+	56, // 49: sallyport.policy.v1.DecideResponse.labelling:type_name -> sallyport.common.v1.Labelling
+	12, // 50: sallyport.policy.v1.DecideResponse.asked:type_name -> sallyport.policy.v1.AskedValue
+	58, // 51: sallyport.policy.v1.Hold.quorums:type_name -> sallyport.common.v1.Quorum
+	53, // 52: sallyport.policy.v1.Hold.remember:type_name -> google.protobuf.Duration
+	55, // 53: sallyport.policy.v1.FilterCallableRequest.tools:type_name -> sallyport.registry.v1.Tool
+	57, // 54: sallyport.policy.v1.FilterCallableRequest.servers:type_name -> sallyport.registry.v1.PinnedServer
+	55, // 55: sallyport.policy.v1.FilterCallableResponse.tools:type_name -> sallyport.registry.v1.Tool
+	0,  // 56: sallyport.policy.v1.ApplyRequest.rules:type_name -> sallyport.policy.v1.Rule
+	55, // 57: sallyport.policy.v1.ApplyRequest.tools:type_name -> sallyport.registry.v1.Tool
+	51, // 58: sallyport.policy.v1.ApplyRequest.versions:type_name -> sallyport.policy.v1.ApplyRequest.VersionsEntry
+	55, // 59: sallyport.policy.v1.ApplyRequest.repinned:type_name -> sallyport.registry.v1.Tool
+	64, // 60: sallyport.policy.v1.ApplyRequest.scoping:type_name -> sallyport.common.v1.Scoping
+	6,  // 61: sallyport.policy.v1.ApplyRequest.labels:type_name -> sallyport.policy.v1.Label
+	65, // 62: sallyport.policy.v1.ApplyResponse.report:type_name -> sallyport.common.v1.Report
+	39, // 63: sallyport.policy.v1.ApplyResponse.reruling:type_name -> sallyport.policy.v1.Reruling
+	26, // 64: sallyport.policy.v1.Reruling.before:type_name -> sallyport.policy.v1.SavedRule
+	26, // 65: sallyport.policy.v1.Reruling.after:type_name -> sallyport.policy.v1.SavedRule
+	39, // 66: sallyport.policy.v1.RejudgeRequest.reruling:type_name -> sallyport.policy.v1.Reruling
+	66, // 67: sallyport.policy.v1.RejudgeRequest.needs:type_name -> sallyport.workflow.v1.ListNeedsResponse
+	55, // 68: sallyport.policy.v1.RejudgeRequest.tools:type_name -> sallyport.registry.v1.Tool
+	55, // 69: sallyport.policy.v1.RejudgeRequest.lasting_tools:type_name -> sallyport.registry.v1.Tool
+	67, // 70: sallyport.policy.v1.RejudgeRequest.people:type_name -> sallyport.identity.v1.User
+	68, // 71: sallyport.policy.v1.RejudgeResponse.consequences:type_name -> sallyport.common.v1.Consequence
+	55, // 72: sallyport.policy.v1.ReviewRequest.tools:type_name -> sallyport.registry.v1.Tool
+	44, // 73: sallyport.policy.v1.ReviewResponse.reaches:type_name -> sallyport.policy.v1.Reach
+	55, // 74: sallyport.policy.v1.Toolset.tools:type_name -> sallyport.registry.v1.Tool
+	69, // 75: sallyport.policy.v1.ForeseeRulesRequest.regrouping:type_name -> sallyport.identity.v1.Regrouping
+	45, // 76: sallyport.policy.v1.ForeseeRulesRequest.before:type_name -> sallyport.policy.v1.Toolset
+	45, // 77: sallyport.policy.v1.ForeseeRulesRequest.after:type_name -> sallyport.policy.v1.Toolset
+	68, // 78: sallyport.policy.v1.ForeseeRulesResponse.consequences:type_name -> sallyport.common.v1.Consequence
+	45, // 79: sallyport.policy.v1.ConfirmRequest.toolset:type_name -> sallyport.policy.v1.Toolset
+	15, // 80: sallyport.policy.v1.RuleService.CheckPredicate:input_type -> sallyport.policy.v1.CheckPredicateRequest
+	7,  // 81: sallyport.policy.v1.RuleService.ListLabels:input_type -> sallyport.policy.v1.ListLabelsRequest
+	2,  // 82: sallyport.policy.v1.RuleService.ListPauses:input_type -> sallyport.policy.v1.ListPausesRequest
+	27, // 83: sallyport.policy.v1.RuleService.ListRules:input_type -> sallyport.policy.v1.ListRulesRequest
+	30, // 84: sallyport.policy.v1.PolicyService.Decide:input_type -> sallyport.policy.v1.DecideRequest
+	19, // 85: sallyport.policy.v1.PolicyService.Explain:input_type -> sallyport.policy.v1.ExplainRequest
+	9,  // 86: sallyport.policy.v1.PolicyService.GetLabelling:input_type -> sallyport.policy.v1.GetLabellingRequest
+	33, // 87: sallyport.policy.v1.PolicyService.GetRuleSetVersion:input_type -> sallyport.policy.v1.GetRuleSetVersionRequest
+	35, // 88: sallyport.policy.v1.PolicyService.FilterCallable:input_type -> sallyport.policy.v1.FilterCallableRequest
+	42, // 89: sallyport.policy.v1.PolicyService.Review:input_type -> sallyport.policy.v1.ReviewRequest
+	46, // 90: sallyport.policy.v1.PolicyService.ForeseeRules:input_type -> sallyport.policy.v1.ForeseeRulesRequest
+	40, // 91: sallyport.policy.v1.PolicyService.Rejudge:input_type -> sallyport.policy.v1.RejudgeRequest
+	48, // 92: sallyport.policy.v1.PolicyService.Confirm:input_type -> sallyport.policy.v1.ConfirmRequest
+	4,  // 93: sallyport.policy.v1.PolicyService.SetPause:input_type -> sallyport.policy.v1.SetPauseRequest
+	37, // 94: sallyport.policy.v1.PolicyService.Apply:input_type -> sallyport.policy.v1.ApplyRequest
+	16, // 95: sallyport.policy.v1.RuleService.CheckPredicate:output_type -> sallyport.policy.v1.CheckPredicateResponse
+	8,  // 96: sallyport.policy.v1.RuleService.ListLabels:output_type -> sallyport.policy.v1.ListLabelsResponse
+	3,  // 97: sallyport.policy.v1.RuleService.ListPauses:output_type -> sallyport.policy.v1.ListPausesResponse
+	28, // 98: sallyport.policy.v1.RuleService.ListRules:output_type -> sallyport.policy.v1.ListRulesResponse
+	31, // 99: sallyport.policy.v1.PolicyService.Decide:output_type -> sallyport.policy.v1.DecideResponse
+	20, // 100: sallyport.policy.v1.PolicyService.Explain:output_type -> sallyport.policy.v1.ExplainResponse
+	10, // 101: sallyport.policy.v1.PolicyService.GetLabelling:output_type -> sallyport.policy.v1.GetLabellingResponse
+	34, // 102: sallyport.policy.v1.PolicyService.GetRuleSetVersion:output_type -> sallyport.policy.v1.GetRuleSetVersionResponse
+	36, // 103: sallyport.policy.v1.PolicyService.FilterCallable:output_type -> sallyport.policy.v1.FilterCallableResponse
+	43, // 104: sallyport.policy.v1.PolicyService.Review:output_type -> sallyport.policy.v1.ReviewResponse
+	47, // 105: sallyport.policy.v1.PolicyService.ForeseeRules:output_type -> sallyport.policy.v1.ForeseeRulesResponse
+	41, // 106: sallyport.policy.v1.PolicyService.Rejudge:output_type -> sallyport.policy.v1.RejudgeResponse
+	49, // 107: sallyport.policy.v1.PolicyService.Confirm:output_type -> sallyport.policy.v1.ConfirmResponse
+	5,  // 108: sallyport.policy.v1.PolicyService.SetPause:output_type -> sallyport.policy.v1.SetPauseResponse
+	38, // 109: sallyport.policy.v1.PolicyService.Apply:output_type -> sallyport.policy.v1.ApplyResponse
+	95, // [95:110] is the sub-list for method output_type
+	80, // [80:95] is the sub-list for method input_type
+	80, // [80:80] is the sub-list for extension type_name
+	80, // [80:80] is the sub-list for extension extendee
+	0,  // [0:80] is the sub-list for field type_name
 }
 
 func init() { file_sallyport_policy_v1_policy_proto_init() }
@@ -3621,14 +3997,14 @@ func file_sallyport_policy_v1_policy_proto_init() {
 		return
 	}
 	file_sallyport_policy_v1_policy_proto_msgTypes[0].OneofWrappers = []any{}
-	file_sallyport_policy_v1_policy_proto_msgTypes[26].OneofWrappers = []any{}
+	file_sallyport_policy_v1_policy_proto_msgTypes[31].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sallyport_policy_v1_policy_proto_rawDesc), len(file_sallyport_policy_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   47,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -1108,7 +1108,9 @@ type Tool struct {
 	ChangedPin int64 `protobuf:"varint,6,opt,name=changed_pin,json=changedPin,proto3" json:"changed_pin,omitempty"`
 	AddedPin   int64 `protobuf:"varint,7,opt,name=added_pin,json=addedPin,proto3" json:"added_pin,omitempty"`
 	// The server adds it within a session, so a fresh one need not list it.
-	SessionOnly   bool `protobuf:"varint,8,opt,name=session_only,json=sessionOnly,proto3" json:"session_only,omitempty"`
+	SessionOnly bool `protobuf:"varint,8,opt,name=session_only,json=sessionOnly,proto3" json:"session_only,omitempty"`
+	// The scope that owns its server, if any.
+	Scope         string `protobuf:"bytes,9,opt,name=scope,proto3" json:"scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1197,6 +1199,13 @@ func (x *Tool) GetSessionOnly() bool {
 		return x.SessionOnly
 	}
 	return false
+}
+
+func (x *Tool) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
 }
 
 type ServerSummary struct {
@@ -2602,7 +2611,9 @@ type ObserveRequest struct {
 	// As in ToolReport.
 	MidSession bool `protobuf:"varint,7,opt,name=mid_session,json=midSession,proto3" json:"mid_session,omitempty"`
 	// The server has answered a call, so its failure to start is over.
-	Answered      bool `protobuf:"varint,40,opt,name=answered,proto3" json:"answered,omitempty"`
+	Answered bool `protobuf:"varint,40,opt,name=answered,proto3" json:"answered,omitempty"`
+	// Gives the verdict, and saves nothing.
+	DryRun        bool `protobuf:"varint,41,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2689,6 +2700,13 @@ func (x *ObserveRequest) GetMidSession() bool {
 func (x *ObserveRequest) GetAnswered() bool {
 	if x != nil {
 		return x.Answered
+	}
+	return false
+}
+
+func (x *ObserveRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
 	}
 	return false
 }
@@ -3381,7 +3399,7 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"\tGrantedAs\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x125\n" +
 	"\x06tuning\x18\x02 \x01(\v2\x1d.sallyport.registry.v1.ServerR\x06tuning\x12+\n" +
-	"\x11definition_digest\x18\x03 \x01(\tR\x10definitionDigest\"\xe1\x01\n" +
+	"\x11definition_digest\x18\x03 \x01(\tR\x10definitionDigest\"\xf7\x01\n" +
 	"\x04Tool\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -3393,7 +3411,8 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"\vchanged_pin\x18\x06 \x01(\x03R\n" +
 	"changedPin\x12\x1b\n" +
 	"\tadded_pin\x18\a \x01(\x03R\baddedPin\x12!\n" +
-	"\fsession_only\x18\b \x01(\bR\vsessionOnly\"\xc5\x02\n" +
+	"\fsession_only\x18\b \x01(\bR\vsessionOnly\x12\x14\n" +
+	"\x05scope\x18\t \x01(\tR\x05scope\"\xc5\x02\n" +
 	"\rServerSummary\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -3507,7 +3526,7 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"definition\x18\x02 \x01(\v2\x1d.sallyport.registry.v1.ServerR\n" +
 	"definition\x12#\n" +
 	"\rstart_failure\x18\x03 \x01(\tR\fstartFailure\x12B\n" +
-	"\x0fstart_failed_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\rstartFailedAt\"\xb0\x02\n" +
+	"\x0fstart_failed_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\rstartFailedAt\"\xc9\x02\n" +
 	"\x0eObserveRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12+\n" +
 	"\x11definition_digest\x18\x02 \x01(\tR\x10definitionDigest\x12!\n" +
@@ -3517,7 +3536,8 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"\btolerant\x18\x06 \x01(\bR\btolerant\x12\x1f\n" +
 	"\vmid_session\x18\a \x01(\bR\n" +
 	"midSession\x12\x1a\n" +
-	"\banswered\x18( \x01(\bR\banswered\"\x86\x01\n" +
+	"\banswered\x18( \x01(\bR\banswered\x12\x17\n" +
+	"\adry_run\x18) \x01(\bR\x06dryRun\"\x86\x01\n" +
 	"\x11NoteBrokerRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x126\n" +
 	"\tvalid_for\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bvalidFor\x12!\n" +

@@ -12,7 +12,7 @@ import { file_sallyport_common_v1_common } from "../../common/v1/common_pb.js";
 import { file_sallyport_common_v1_rules } from "../../common/v1/rules_pb.js";
 import type { Scoping } from "../../common/v1/scope_pb.js";
 import { file_sallyport_common_v1_scope } from "../../common/v1/scope_pb.js";
-import type { Regrouping } from "../../identity/v1/identity_pb.js";
+import type { Regrouping, User } from "../../identity/v1/identity_pb.js";
 import { file_sallyport_identity_v1_identity } from "../../identity/v1/identity_pb.js";
 import type { PinnedServer, Tool } from "../../registry/v1/registry_pb.js";
 import { file_sallyport_registry_v1_registry } from "../../registry/v1/registry_pb.js";
@@ -24,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sallyport/policy/v1/policy.proto.
  */
 export const file_sallyport_policy_v1_policy: GenFile = /*@__PURE__*/
-  fileDesc("CiBzYWxseXBvcnQvcG9saWN5L3YxL3BvbGljeS5wcm90bxITc2FsbHlwb3J0LnBvbGljeS52MSLtAwoEUnVsZRIXCgRuYW1lGAEgASgJQgm6SAZyBMidJAESIwoGc2VydmVyGAIgAygJQhO6SBCSAQ0iC3IJ2J0kARABGIACEiEKBHRvb2wYAyADKAlCE7pIEJIBDSILcgnYnSQBEAEYgAISIQoEd2hlbhgEIAEoCUIOukgLcgnYnSQBEAEYgEBIAIgBARIyCgZlZmZlY3QYBSABKAlCIrpIH3IdUgVhbGxvd1IObmVlZHNfYXBwcm92YWxSBGRlbnkSEAoIZmFsbGJhY2sYBiABKAgSNwoJYXBwcm92ZXJzGAcgAygLMhouc2FsbHlwb3J0LmNvbW1vbi52MS5TZWF0c0IIukgFkgECEBQSFQoNZXhjbHVkZV9vd25lchgIIAEoCBI3CgpleHBpcmVzX2luGAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQgi6SAWqAQIqABI1CghyZW1lbWJlchgPIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIIukgFqgECKgASJwoEbW9kZRgUIAEoCUIZukgW2AEBchFSB2VuZm9yY2VSBnNoYWRvdxIpCgVsaW1pdBgVIAEoCzIaLnNhbGx5cG9ydC5wb2xpY3kudjEuTGltaXRCBwoFX3doZW4i2QEKBUxhYmVsEhcKBG5hbWUYASABKAlCCbpIBnIEyJ0kARIjCgZzZXJ2ZXIYAiADKAlCE7pIEJIBDSILcgnYnSQBEAEYgAISIQoEdG9vbBgDIAMoCUITukgQkgENIgtyCdidJAEQARiAAhIfCgVtYXJrcxgEIAMoCUIQukgNkgEKEBQiBnIEyJ0kARImCgd2b3VjaGVzGAUgAygJQhW6SBKSAQ8QFCILcgnYnSQBEAEYgAISJgoFbWFza3MYBiADKAlCF7pIFJIBESIPcg1SC2NyZWRlbnRpYWxzIhMKEUxpc3RMYWJlbHNSZXF1ZXN0IkAKEkxpc3RMYWJlbHNSZXNwb25zZRIqCgZsYWJlbHMYASADKAsyGi5zYWxseXBvcnQucG9saWN5LnYxLkxhYmVsIkAKE0dldExhYmVsbGluZ1JlcXVlc3QSKQoEdG9vbBgBIAEoCzIbLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5Ub29sIkkKFEdldExhYmVsbGluZ1Jlc3BvbnNlEjEKCWxhYmVsbGluZxgBIAEoCzIeLnNhbGx5cG9ydC5jb21tb24udjEuTGFiZWxsaW5nIq0BChFDb252ZXJzYXRpb25GYWN0cxINCgVtYXJrcxgBIAMoCRJFCgVrbm93bhgCIAMoCzIxLnNhbGx5cG9ydC5wb2xpY3kudjEuQ29udmVyc2F0aW9uRmFjdHMuS25vd25FbnRyeUIDgAEBEhQKDGFzc3VtZV9rbm93bhgDIAEoCBosCgpLbm93bkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCDoCOAEiRgoKQXNrZWRWYWx1ZRISCgV2YWx1ZRgBIAEoCUIDgAEBEhQKB3dyaXR0ZW4YAiABKAlCA4ABARIOCgZzaGFkb3cYAyABKAgibwoFTGltaXQSGgoFY2FsbHMYASABKAVCC7pICBoGGKCNBigBEjUKA3BlchgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkINukgKyAEBqgEEMgIIARITCgtlYWNoX2NhbGxlchgDIAEoCCJUCglSdWxlTGltaXQSDAoEcnVsZRgBIAEoCRIpCgVsaW1pdBgCIAEoCzIaLnNhbGx5cG9ydC5wb2xpY3kudjEuTGltaXQSDgoGc2hhZG93GAMgASgIIi8KFUNoZWNrUHJlZGljYXRlUmVxdWVzdBIWCgR3aGVuGAEgASgJQgi6SAVyAxiAQCJMChZDaGVja1ByZWRpY2F0ZVJlc3BvbnNlEjIKBWZhdWx0GAEgASgLMiMuc2FsbHlwb3J0LnBvbGljeS52MS5QcmVkaWNhdGVGYXVsdCI/Cg5QcmVkaWNhdGVGYXVsdBIPCgdtZXNzYWdlGAEgASgJEgwKBGxpbmUYAiABKAUSDgoGY29sdW1uGAMgASgFIuEBCgVUcmlhbBIZCgZzZXJ2ZXIYASABKAlCCbpIBnIEyJ0kARIZCgR0b29sGAIgASgJQgu6SAhyBtidJAEQARIWCglhcmd1bWVudHMYAyABKAlCA4ABARINCgVhZ2VudBgEIAEoCRILCgNydW4YBSABKAkSDAoEdGFzaxgGIAEoCRInCgNub3cYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhQKDGNvbnZlcnNhdGlvbhgIIAEoCRINCgVtYXJrcxgJIAMoCRISCgVrbm93bhgKIAMoCUIDgAEBIoQCCg5FeHBsYWluUmVxdWVzdBIpCgV0cmlhbBgBIAEoCzIaLnNhbGx5cG9ydC5wb2xpY3kudjEuVHJpYWwSMwoGc2VydmVyGAIgASgLMiMuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlBpbm5lZFNlcnZlchIpCgR0b29sGAMgASgLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wSKQoGZHJhZnRzGAQgAygLMhkuc2FsbHlwb3J0LnBvbGljeS52MS5SdWxlEjwKDGNvbnZlcnNhdGlvbhgFIAEoCzImLnNhbGx5cG9ydC5wb2xpY3kudjEuQ29udmVyc2F0aW9uRmFjdHMieAoPRXhwbGFpblJlc3BvbnNlEjUKC2V4cGxhbmF0aW9uGAEgASgLMiAuc2FsbHlwb3J0LnBvbGljeS52MS5FeHBsYW5hdGlvbhIuCgVhc2tlZBgCIAMoCzIfLnNhbGx5cG9ydC5wb2xpY3kudjEuQXNrZWRWYWx1ZSLNAgoLRXhwbGFuYXRpb24SEAoIZGVjaXNpb24YASABKAkSDgoGcG9saWN5GAIgASgJEg4KBnJlYXNvbhgDIAEoCRIuCgVydWxlcxgEIAMoCzIfLnNhbGx5cG9ydC5wb2xpY3kudjEuUnVsZVJlc3VsdBIsCgdxdW9ydW1zGAUgAygLMhsuc2FsbHlwb3J0LmNvbW1vbi52MS5RdW9ydW0SLgoGbGltaXRzGAYgAygLMh4uc2FsbHlwb3J0LnBvbGljeS52MS5SdWxlTGltaXQSFwoPc2hhZG93X2RlY2lzaW9uGAcgASgJEjEKCWxhYmVsbGluZxgIIAEoCzIeLnNhbGx5cG9ydC5jb21tb24udjEuTGFiZWxsaW5nEjIKB3Vua25vd24YCSADKAsyIS5zYWxseXBvcnQuY29tbW9uLnYxLlVua25vd25WYWx1ZSKSAQoKUnVsZVJlc3VsdBInCgRydWxlGAEgASgLMhkuc2FsbHlwb3J0LnBvbGljeS52MS5SdWxlEg4KBnJlc3VsdBgCIAEoCRILCgN3aHkYAyABKAkSEAoIZGVjaXNpdmUYBCABKAgSLAoHY2xhdXNlcxgFIAMoCzIbLnNhbGx5cG9ydC5wb2xpY3kudjEuQ2xhdXNlIiYKBkNsYXVzZRIMCgR0ZXh0GAEgASgJEg4KBnJlc3VsdBgCIAEoCSJTCglSdWxlVGVzdHMSDgoGY29uZmlnGAEgASgJEjYKBXRlc3RzGAIgAygLMh0uc2FsbHlwb3J0LnBvbGljeS52MS5SdWxlVGVzdEIIukgFkgECCAEixgIKCFJ1bGVUZXN0EgwKBG5hbWUYASABKAkSGgoEdG9vbBgCIAEoCUIMukgJ2AEBcgTgnSQBEgwKBGFyZ3MYAyABKAkSEwoLYW5ub3RhdGlvbnMYBCABKAkSDQoFYWdlbnQYBSABKAkSCwoDcnVuGAYgASgJEgwKBHRhc2sYByABKAkSCwoDbm93GAggASgJEkwKBmV4cGVjdBgJIAEoCUI8ukg52AEBcjRSB2FsbG93ZWRSBGhlbGRSBmRlbmllZFIFYWxsb3dSDm5lZWRzX2FwcHJvdmFsUgRkZW55EgwKBHJ1bGUYCiABKAkSLAoFc3RlcHMYCyADKAsyHS5zYWxseXBvcnQucG9saWN5LnYxLlJ1bGVUZXN0EgsKA3NheRgMIAEoCRIOCgZyZXN1bHQYDSABKAkSDwoHYXBwcm92ZRgOIAEoCCKuAQoJU2F2ZWRSdWxlEicKBHJ1bGUYASABKAsyGS5zYWxseXBvcnQucG9saWN5LnYxLlJ1bGUSDwoHdmVyc2lvbhgCIAEoBRIOCgZhdXRob3IYAyABKAkSLgoKdXBkYXRlZF9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFQoNY29uZmlybWVkX3BpbhgFIAEoAxIQCghvdXRsaXZlZBgeIAMoCSItChBMaXN0UnVsZXNSZXF1ZXN0EhkKBnNlcnZlchgoIAEoCUIJukgGcgTYnSQBIkIKEUxpc3RSdWxlc1Jlc3BvbnNlEi0KBXJ1bGVzGAEgAygLMh4uc2FsbHlwb3J0LnBvbGljeS52MS5TYXZlZFJ1bGUiUQoJQ2FuZGlkYXRlEi8KB2JpbmRpbmcYASABKAsyHi5zYWxseXBvcnQud29ya2Zsb3cudjEuQmluZGluZxITCgtjZXJ0aWZpY2F0ZRgCIAEoDCK+AwoNRGVjaWRlUmVxdWVzdBIzCgZzZXJ2ZXIYASABKAsyIy5zYWxseXBvcnQucmVnaXN0cnkudjEuUGlubmVkU2VydmVyEikKBHRvb2wYAiABKAsyGy5zYWxseXBvcnQucmVnaXN0cnkudjEuVG9vbBIWCglhcmd1bWVudHMYAyABKAxCA4ABARIyCgpjYW5kaWRhdGVzGAQgAygLMh4uc2FsbHlwb3J0LnBvbGljeS52MS5DYW5kaWRhdGUSJwoDbm93GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgNydW4YBiABKAsyIi5zYWxseXBvcnQud29ya2Zsb3cudjEuUnVuU3RhbmRpbmcSGAoQcnVsZV9zZXRfdmVyc2lvbhgHIAEoAxIPCgdydW5uaW5nGAggASgIEikKBXBhdGhzGAkgASgLMhouc2FsbHlwb3J0LmNvbW1vbi52MS5QYXRocxITCgZib3VuZHMYUCABKAlCA4ABARI8Cgxjb252ZXJzYXRpb24YCiABKAsyJi5zYWxseXBvcnQucG9saWN5LnYxLkNvbnZlcnNhdGlvbkZhY3RzIswECg5EZWNpZGVSZXNwb25zZRIQCghkZWNpc2lvbhgBIAEoCRIOCgZwb2xpY3kYAiABKAkSDgoGcmVhc29uGAMgASgJEhYKCWNhbmRpZGF0ZRgEIAEoBUgAiAEBEg0KBXJ1bGVzGAUgAygJEiwKB3F1b3J1bXMYBiADKAsyGy5zYWxseXBvcnQuY29tbW9uLnYxLlF1b3J1bRItCgpleHBpcmVzX2luGAcgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBHVzZXMYCCADKAsyGi5zYWxseXBvcnQud29ya2Zsb3cudjEuVXNlEisKCHJlbWVtYmVyGA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEi4KBmxpbWl0cxgUIAMoCzIeLnNhbGx5cG9ydC5wb2xpY3kudjEuUnVsZUxpbWl0EhQKDHNoYWRvd19ydWxlcxgVIAMoCRIXCg9zaGFkb3dfZGVjaXNpb24YFiABKAkSGAoQcnVsZV9zZXRfdmVyc2lvbhgXIAEoAxIxCg5saWdodGVzdF9ob2xkcxgoIAMoCzIZLnNhbGx5cG9ydC5wb2xpY3kudjEuSG9sZBIQCghsYWJlbGxlZBgyIAEoCBIxCglsYWJlbGxpbmcYMyABKAsyHi5zYWxseXBvcnQuY29tbW9uLnYxLkxhYmVsbGluZxIuCgVhc2tlZBg0IAMoCzIfLnNhbGx5cG9ydC5wb2xpY3kudjEuQXNrZWRWYWx1ZUIMCgpfY2FuZGlkYXRlImEKBEhvbGQSLAoHcXVvcnVtcxgBIAMoCzIbLnNhbGx5cG9ydC5jb21tb24udjEuUXVvcnVtEisKCHJlbWVtYmVyGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIhoKGEdldFJ1bGVTZXRWZXJzaW9uUmVxdWVzdCIsChlHZXRSdWxlU2V0VmVyc2lvblJlc3BvbnNlEg8KB3ZlcnNpb24YASABKAMieQoVRmlsdGVyQ2FsbGFibGVSZXF1ZXN0EioKBXRvb2xzGAEgAygLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wSNAoHc2VydmVycxgCIAMoCzIjLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5QaW5uZWRTZXJ2ZXIiRAoWRmlsdGVyQ2FsbGFibGVSZXNwb25zZRIqCgV0b29scxgBIAMoCzIbLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5Ub29sItIDCgxBcHBseVJlcXVlc3QSKAoFcnVsZXMYASADKAsyGS5zYWxseXBvcnQucG9saWN5LnYxLlJ1bGUSDQoFcHJ1bmUYAiABKAgSDwoHZHJ5X3J1bhgDIAEoCBIPCgdzZXJ2ZXJzGAQgAygJEioKBXRvb2xzGAUgAygLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wSCwoDcGluGAYgASgDEg4KBnJlbW92ZRgMIAMoCRJBCgh2ZXJzaW9ucxgUIAMoCzIvLnNhbGx5cG9ydC5wb2xpY3kudjEuQXBwbHlSZXF1ZXN0LlZlcnNpb25zRW50cnkSLQoIcmVwaW5uZWQYFSADKAsyGy5zYWxseXBvcnQucmVnaXN0cnkudjEuVG9vbBItCgdzY29waW5nGB4gASgLMhwuc2FsbHlwb3J0LmNvbW1vbi52MS5TY29waW5nEg8KB3JlbW92ZWQYHyADKAkSDwoHY3JlYXRlZBggIAMoCRIqCgZsYWJlbHMYKCADKAsyGi5zYWxseXBvcnQucG9saWN5LnYxLkxhYmVsGi8KDVZlcnNpb25zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJtCg1BcHBseVJlc3BvbnNlEisKBnJlcG9ydBgBIAEoCzIbLnNhbGx5cG9ydC5jb21tb24udjEuUmVwb3J0Ei8KCHJlcnVsaW5nGBQgASgLMh0uc2FsbHlwb3J0LnBvbGljeS52MS5SZXJ1bGluZyJpCghSZXJ1bGluZxIuCgZiZWZvcmUYASADKAsyHi5zYWxseXBvcnQucG9saWN5LnYxLlNhdmVkUnVsZRItCgVhZnRlchgCIAMoCzIeLnNhbGx5cG9ydC5wb2xpY3kudjEuU2F2ZWRSdWxlItoBCg5SZWp1ZGdlUmVxdWVzdBIvCghyZXJ1bGluZxgBIAEoCzIdLnNhbGx5cG9ydC5wb2xpY3kudjEuUmVydWxpbmcSNwoFbmVlZHMYAiABKAsyKC5zYWxseXBvcnQud29ya2Zsb3cudjEuTGlzdE5lZWRzUmVzcG9uc2USKgoFdG9vbHMYAyADKAsyGy5zYWxseXBvcnQucmVnaXN0cnkudjEuVG9vbBIyCg1sYXN0aW5nX3Rvb2xzGFAgAygLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wiXwoPUmVqdWRnZVJlc3BvbnNlEjYKDGNvbnNlcXVlbmNlcxgBIAMoCzIgLnNhbGx5cG9ydC5jb21tb24udjEuQ29uc2VxdWVuY2USFAoMYmFycmVkX3Rvb2xzGAIgAygJIjsKDVJldmlld1JlcXVlc3QSKgoFdG9vbHMYASADKAsyGy5zYWxseXBvcnQucmVnaXN0cnkudjEuVG9vbCI9Cg5SZXZpZXdSZXNwb25zZRIrCgdyZWFjaGVzGAEgAygLMhouc2FsbHlwb3J0LnBvbGljeS52MS5SZWFjaCKjAQoFUmVhY2gSDgoGc2VydmVyGAEgASgJEgwKBHRvb2wYAiABKAkSDAoEcnVsZRgDIAEoCRIRCglzdXNwZW5kZWQYBCABKAgSDgoGZWZmZWN0GAUgASgJEhgKEGNvbmZpcm1lZF9lZmZlY3QYBiABKAkSDwoHdmVyc2lvbhgHIAEoCRIQCghvdXRsaXZlZBgeIAMoCRIOCgZhbGxvd3MYRiABKAgiRgoHVG9vbHNldBIPCgdzZXJ2ZXJzGAEgAygJEioKBXRvb2xzGAIgAygLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wipwEKE0ZvcmVzZWVSdWxlc1JlcXVlc3QSNQoKcmVncm91cGluZxgBIAEoCzIhLnNhbGx5cG9ydC5pZGVudGl0eS52MS5SZWdyb3VwaW5nEiwKBmJlZm9yZRgCIAEoCzIcLnNhbGx5cG9ydC5wb2xpY3kudjEuVG9vbHNldBIrCgVhZnRlchgDIAEoCzIcLnNhbGx5cG9ydC5wb2xpY3kudjEuVG9vbHNldCJOChRGb3Jlc2VlUnVsZXNSZXNwb25zZRI2Cgxjb25zZXF1ZW5jZXMYASADKAsyIC5zYWxseXBvcnQuY29tbW9uLnYxLkNvbnNlcXVlbmNlIn0KDkNvbmZpcm1SZXF1ZXN0EgwKBHJ1bGUYASABKAkSCwoDcGluGAIgASgDEg8KB2RyeV9ydW4YAyABKAgSLQoHdG9vbHNldBgeIAEoCzIcLnNhbGx5cG9ydC5wb2xpY3kudjEuVG9vbHNldBIQCghvdXRsaXZlZBgfIAMoCSIRCg9Db25maXJtUmVzcG9uc2UywgIKC1J1bGVTZXJ2aWNlEm4KDkNoZWNrUHJlZGljYXRlEiouc2FsbHlwb3J0LnBvbGljeS52MS5DaGVja1ByZWRpY2F0ZVJlcXVlc3QaKy5zYWxseXBvcnQucG9saWN5LnYxLkNoZWNrUHJlZGljYXRlUmVzcG9uc2UiA5ACARJiCgpMaXN0TGFiZWxzEiYuc2FsbHlwb3J0LnBvbGljeS52MS5MaXN0TGFiZWxzUmVxdWVzdBonLnNhbGx5cG9ydC5wb2xpY3kudjEuTGlzdExhYmVsc1Jlc3BvbnNlIgOQAgESXwoJTGlzdFJ1bGVzEiUuc2FsbHlwb3J0LnBvbGljeS52MS5MaXN0UnVsZXNSZXF1ZXN0GiYuc2FsbHlwb3J0LnBvbGljeS52MS5MaXN0UnVsZXNSZXNwb25zZSIDkAIBMuIHCg1Qb2xpY3lTZXJ2aWNlElYKBkRlY2lkZRIiLnNhbGx5cG9ydC5wb2xpY3kudjEuRGVjaWRlUmVxdWVzdBojLnNhbGx5cG9ydC5wb2xpY3kudjEuRGVjaWRlUmVzcG9uc2UiA5ACARJZCgdFeHBsYWluEiMuc2FsbHlwb3J0LnBvbGljeS52MS5FeHBsYWluUmVxdWVzdBokLnNhbGx5cG9ydC5wb2xpY3kudjEuRXhwbGFpblJlc3BvbnNlIgOQAgESaAoMR2V0TGFiZWxsaW5nEiguc2FsbHlwb3J0LnBvbGljeS52MS5HZXRMYWJlbGxpbmdSZXF1ZXN0Gikuc2FsbHlwb3J0LnBvbGljeS52MS5HZXRMYWJlbGxpbmdSZXNwb25zZSIDkAIBEncKEUdldFJ1bGVTZXRWZXJzaW9uEi0uc2FsbHlwb3J0LnBvbGljeS52MS5HZXRSdWxlU2V0VmVyc2lvblJlcXVlc3QaLi5zYWxseXBvcnQucG9saWN5LnYxLkdldFJ1bGVTZXRWZXJzaW9uUmVzcG9uc2UiA5ACARJuCg5GaWx0ZXJDYWxsYWJsZRIqLnNhbGx5cG9ydC5wb2xpY3kudjEuRmlsdGVyQ2FsbGFibGVSZXF1ZXN0Gisuc2FsbHlwb3J0LnBvbGljeS52MS5GaWx0ZXJDYWxsYWJsZVJlc3BvbnNlIgOQAgESVgoGUmV2aWV3EiIuc2FsbHlwb3J0LnBvbGljeS52MS5SZXZpZXdSZXF1ZXN0GiMuc2FsbHlwb3J0LnBvbGljeS52MS5SZXZpZXdSZXNwb25zZSIDkAIBEmgKDEZvcmVzZWVSdWxlcxIoLnNhbGx5cG9ydC5wb2xpY3kudjEuRm9yZXNlZVJ1bGVzUmVxdWVzdBopLnNhbGx5cG9ydC5wb2xpY3kudjEuRm9yZXNlZVJ1bGVzUmVzcG9uc2UiA5ACARJZCgdSZWp1ZGdlEiMuc2FsbHlwb3J0LnBvbGljeS52MS5SZWp1ZGdlUmVxdWVzdBokLnNhbGx5cG9ydC5wb2xpY3kudjEuUmVqdWRnZVJlc3BvbnNlIgOQAgESWQoHQ29uZmlybRIjLnNhbGx5cG9ydC5wb2xpY3kudjEuQ29uZmlybVJlcXVlc3QaJC5zYWxseXBvcnQucG9saWN5LnYxLkNvbmZpcm1SZXNwb25zZSIDkAICElMKBUFwcGx5EiEuc2FsbHlwb3J0LnBvbGljeS52MS5BcHBseVJlcXVlc3QaIi5zYWxseXBvcnQucG9saWN5LnYxLkFwcGx5UmVzcG9uc2UiA5ACAkLcAQoXY29tLnNhbGx5cG9ydC5wb2xpY3kudjFCC1BvbGljeVByb3RvUAFaRmdpdGh1Yi5jb20vc2FsbHlwb3J0LW1jcC9zYWxseXBvcnQvZ2VuL2dvL3NhbGx5cG9ydC9wb2xpY3kvdjE7cG9saWN5djGiAgNTUFiqAhNTYWxseXBvcnQuUG9saWN5LlYxygITU2FsbHlwb3J0XFBvbGljeVxWMeICH1NhbGx5cG9ydFxQb2xpY3lcVjFcR1BCTWV0YWRhdGHqAhVTYWxseXBvcnQ6OlBvbGljeTo6VjFiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp, file_sallyport_common_v1_common, file_sallyport_common_v1_rules, file_sallyport_common_v1_scope, file_sallyport_identity_v1_identity, file_sallyport_registry_v1_registry, file_sallyport_workflow_v1_authority]);
+  fileDesc("CiBzYWxseXBvcnQvcG9saWN5L3YxL3BvbGljeS5wcm90bxITc2FsbHlwb3J0LnBvbGljeS52MSLtAwoEUnVsZRIXCgRuYW1lGAEgASgJQgm6SAZyBMidJAESIwoGc2VydmVyGAIgAygJQhO6SBCSAQ0iC3IJ2J0kARABGIACEiEKBHRvb2wYAyADKAlCE7pIEJIBDSILcgnYnSQBEAEYgAISIQoEd2hlbhgEIAEoCUIOukgLcgnYnSQBEAEYgEBIAIgBARIyCgZlZmZlY3QYBSABKAlCIrpIH3IdUgVhbGxvd1IObmVlZHNfYXBwcm92YWxSBGRlbnkSEAoIZmFsbGJhY2sYBiABKAgSNwoJYXBwcm92ZXJzGAcgAygLMhouc2FsbHlwb3J0LmNvbW1vbi52MS5TZWF0c0IIukgFkgECEBQSFQoNZXhjbHVkZV9vd25lchgIIAEoCBI3CgpleHBpcmVzX2luGAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQgi6SAWqAQIqABI1CghyZW1lbWJlchgPIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIIukgFqgECKgASJwoEbW9kZRgUIAEoCUIZukgW2AEBchFSB2VuZm9yY2VSBnNoYWRvdxIpCgVsaW1pdBgVIAEoCzIaLnNhbGx5cG9ydC5wb2xpY3kudjEuTGltaXRCBwoFX3doZW4ieAoFUGF1c2USDQoFYWdlbnQYASABKAkSDgoGc2VydmVyGAIgASgJEg4KBnJlYXNvbhgDIAEoCRIRCglwYXVzZWRfYnkYBCABKAkSLQoJcGF1c2VkX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCITChFMaXN0UGF1c2VzUmVxdWVzdCJAChJMaXN0UGF1c2VzUmVzcG9uc2USKgoGcGF1c2VzGAEgAygLMhouc2FsbHlwb3J0LnBvbGljeS52MS5QYXVzZSJKCg9TZXRQYXVzZVJlcXVlc3QSKQoFcGF1c2UYASABKAsyGi5zYWxseXBvcnQucG9saWN5LnYxLlBhdXNlEgwKBGxpZnQYAiABKAgiTwoQU2V0UGF1c2VSZXNwb25zZRIPCgdjaGFuZ2VkGAEgASgIEioKBnBhdXNlcxgCIAMoCzIaLnNhbGx5cG9ydC5wb2xpY3kudjEuUGF1c2Ui2QEKBUxhYmVsEhcKBG5hbWUYASABKAlCCbpIBnIEyJ0kARIjCgZzZXJ2ZXIYAiADKAlCE7pIEJIBDSILcgnYnSQBEAEYgAISIQoEdG9vbBgDIAMoCUITukgQkgENIgtyCdidJAEQARiAAhIfCgVtYXJrcxgEIAMoCUIQukgNkgEKEBQiBnIEyJ0kARImCgd2b3VjaGVzGAUgAygJQhW6SBKSAQ8QFCILcgnYnSQBEAEYgAISJgoFbWFza3MYBiADKAlCF7pIFJIBESIPcg1SC2NyZWRlbnRpYWxzIhMKEUxpc3RMYWJlbHNSZXF1ZXN0IkAKEkxpc3RMYWJlbHNSZXNwb25zZRIqCgZsYWJlbHMYASADKAsyGi5zYWxseXBvcnQucG9saWN5LnYxLkxhYmVsIkAKE0dldExhYmVsbGluZ1JlcXVlc3QSKQoEdG9vbBgBIAEoCzIbLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5Ub29sIkkKFEdldExhYmVsbGluZ1Jlc3BvbnNlEjEKCWxhYmVsbGluZxgBIAEoCzIeLnNhbGx5cG9ydC5jb21tb24udjEuTGFiZWxsaW5nIq0BChFDb252ZXJzYXRpb25GYWN0cxINCgVtYXJrcxgBIAMoCRJFCgVrbm93bhgCIAMoCzIxLnNhbGx5cG9ydC5wb2xpY3kudjEuQ29udmVyc2F0aW9uRmFjdHMuS25vd25FbnRyeUIDgAEBEhQKDGFzc3VtZV9rbm93bhgDIAEoCBosCgpLbm93bkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCDoCOAEiVAoKQXNrZWRWYWx1ZRISCgV2YWx1ZRgBIAEoCUIDgAEBEhQKB3dyaXR0ZW4YAiABKAlCA4ABARIOCgZzaGFkb3cYAyABKAgSDAoEdGVhbRgEIAEoCCJvCgVMaW1pdBIaCgVjYWxscxgBIAEoBUILukgIGgYYoI0GKAESNQoDcGVyGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQg26SArIAQGqAQQyAggBEhMKC2VhY2hfY2FsbGVyGAMgASgIIlQKCVJ1bGVMaW1pdBIMCgRydWxlGAEgASgJEikKBWxpbWl0GAIgASgLMhouc2FsbHlwb3J0LnBvbGljeS52MS5MaW1pdBIOCgZzaGFkb3cYAyABKAgiLwoVQ2hlY2tQcmVkaWNhdGVSZXF1ZXN0EhYKBHdoZW4YASABKAlCCLpIBXIDGIBAIkwKFkNoZWNrUHJlZGljYXRlUmVzcG9uc2USMgoFZmF1bHQYASABKAsyIy5zYWxseXBvcnQucG9saWN5LnYxLlByZWRpY2F0ZUZhdWx0Ij8KDlByZWRpY2F0ZUZhdWx0Eg8KB21lc3NhZ2UYASABKAkSDAoEbGluZRgCIAEoBRIOCgZjb2x1bW4YAyABKAUijAIKBVRyaWFsEhkKBnNlcnZlchgBIAEoCUIJukgGcgTInSQBEhkKBHRvb2wYAiABKAlCC7pICHIG2J0kARABEhYKCWFyZ3VtZW50cxgDIAEoCUIDgAEBEg0KBWFnZW50GAQgASgJEgsKA3J1bhgFIAEoCRIMCgR0YXNrGAYgASgJEicKA25vdxgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFAoMY29udmVyc2F0aW9uGAggASgJEg0KBW1hcmtzGAkgAygJEhIKBWtub3duGAogAygJQgOAAQESGQoGcGVyc29uGAsgASgJQgm6SAZyBNidJAESDgoGZ3JvdXBzGAwgAygJIoQCCg5FeHBsYWluUmVxdWVzdBIpCgV0cmlhbBgBIAEoCzIaLnNhbGx5cG9ydC5wb2xpY3kudjEuVHJpYWwSMwoGc2VydmVyGAIgASgLMiMuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlBpbm5lZFNlcnZlchIpCgR0b29sGAMgASgLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wSKQoGZHJhZnRzGAQgAygLMhkuc2FsbHlwb3J0LnBvbGljeS52MS5SdWxlEjwKDGNvbnZlcnNhdGlvbhgFIAEoCzImLnNhbGx5cG9ydC5wb2xpY3kudjEuQ29udmVyc2F0aW9uRmFjdHMieAoPRXhwbGFpblJlc3BvbnNlEjUKC2V4cGxhbmF0aW9uGAEgASgLMiAuc2FsbHlwb3J0LnBvbGljeS52MS5FeHBsYW5hdGlvbhIuCgVhc2tlZBgCIAMoCzIfLnNhbGx5cG9ydC5wb2xpY3kudjEuQXNrZWRWYWx1ZSLNAgoLRXhwbGFuYXRpb24SEAoIZGVjaXNpb24YASABKAkSDgoGcG9saWN5GAIgASgJEg4KBnJlYXNvbhgDIAEoCRIuCgVydWxlcxgEIAMoCzIfLnNhbGx5cG9ydC5wb2xpY3kudjEuUnVsZVJlc3VsdBIsCgdxdW9ydW1zGAUgAygLMhsuc2FsbHlwb3J0LmNvbW1vbi52MS5RdW9ydW0SLgoGbGltaXRzGAYgAygLMh4uc2FsbHlwb3J0LnBvbGljeS52MS5SdWxlTGltaXQSFwoPc2hhZG93X2RlY2lzaW9uGAcgASgJEjEKCWxhYmVsbGluZxgIIAEoCzIeLnNhbGx5cG9ydC5jb21tb24udjEuTGFiZWxsaW5nEjIKB3Vua25vd24YCSADKAsyIS5zYWxseXBvcnQuY29tbW9uLnYxLlVua25vd25WYWx1ZSKSAQoKUnVsZVJlc3VsdBInCgRydWxlGAEgASgLMhkuc2FsbHlwb3J0LnBvbGljeS52MS5SdWxlEg4KBnJlc3VsdBgCIAEoCRILCgN3aHkYAyABKAkSEAoIZGVjaXNpdmUYBCABKAgSLAoHY2xhdXNlcxgFIAMoCzIbLnNhbGx5cG9ydC5wb2xpY3kudjEuQ2xhdXNlIiYKBkNsYXVzZRIMCgR0ZXh0GAEgASgJEg4KBnJlc3VsdBgCIAEoCSJTCglSdWxlVGVzdHMSDgoGY29uZmlnGAEgASgJEjYKBXRlc3RzGAIgAygLMh0uc2FsbHlwb3J0LnBvbGljeS52MS5SdWxlVGVzdEIIukgFkgECCAEi5gIKCFJ1bGVUZXN0EgwKBG5hbWUYASABKAkSGgoEdG9vbBgCIAEoCUIMukgJ2AEBcgTgnSQBEgwKBGFyZ3MYAyABKAkSEwoLYW5ub3RhdGlvbnMYBCABKAkSDQoFYWdlbnQYBSABKAkSCwoDcnVuGAYgASgJEgwKBHRhc2sYByABKAkSCwoDbm93GAggASgJEkwKBmV4cGVjdBgJIAEoCUI8ukg52AEBcjRSB2FsbG93ZWRSBGhlbGRSBmRlbmllZFIFYWxsb3dSDm5lZWRzX2FwcHJvdmFsUgRkZW55EgwKBHJ1bGUYCiABKAkSLAoFc3RlcHMYCyADKAsyHS5zYWxseXBvcnQucG9saWN5LnYxLlJ1bGVUZXN0EgsKA3NheRgMIAEoCRIOCgZyZXN1bHQYDSABKAkSDwoHYXBwcm92ZRgOIAEoCBIOCgZwZXJzb24YDyABKAkSDgoGZ3JvdXBzGBAgAygJIrwBCglTYXZlZFJ1bGUSJwoEcnVsZRgBIAEoCzIZLnNhbGx5cG9ydC5wb2xpY3kudjEuUnVsZRIPCgd2ZXJzaW9uGAIgASgFEg4KBmF1dGhvchgDIAEoCRIuCgp1cGRhdGVkX2F0GAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1jb25maXJtZWRfcGluGAUgASgDEhAKCG91dGxpdmVkGB4gAygJEgwKBHRlYW0YKCABKAkiLQoQTGlzdFJ1bGVzUmVxdWVzdBIZCgZzZXJ2ZXIYKCABKAlCCbpIBnIE2J0kASJCChFMaXN0UnVsZXNSZXNwb25zZRItCgVydWxlcxgBIAMoCzIeLnNhbGx5cG9ydC5wb2xpY3kudjEuU2F2ZWRSdWxlIlEKCUNhbmRpZGF0ZRIvCgdiaW5kaW5nGAEgASgLMh4uc2FsbHlwb3J0LndvcmtmbG93LnYxLkJpbmRpbmcSEwoLY2VydGlmaWNhdGUYAiABKAwivgMKDURlY2lkZVJlcXVlc3QSMwoGc2VydmVyGAEgASgLMiMuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlBpbm5lZFNlcnZlchIpCgR0b29sGAIgASgLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wSFgoJYXJndW1lbnRzGAMgASgMQgOAAQESMgoKY2FuZGlkYXRlcxgEIAMoCzIeLnNhbGx5cG9ydC5wb2xpY3kudjEuQ2FuZGlkYXRlEicKA25vdxgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoDcnVuGAYgASgLMiIuc2FsbHlwb3J0LndvcmtmbG93LnYxLlJ1blN0YW5kaW5nEhgKEHJ1bGVfc2V0X3ZlcnNpb24YByABKAMSDwoHcnVubmluZxgIIAEoCBIpCgVwYXRocxgJIAEoCzIaLnNhbGx5cG9ydC5jb21tb24udjEuUGF0aHMSEwoGYm91bmRzGFAgASgJQgOAAQESPAoMY29udmVyc2F0aW9uGAogASgLMiYuc2FsbHlwb3J0LnBvbGljeS52MS5Db252ZXJzYXRpb25GYWN0cyLMBAoORGVjaWRlUmVzcG9uc2USEAoIZGVjaXNpb24YASABKAkSDgoGcG9saWN5GAIgASgJEg4KBnJlYXNvbhgDIAEoCRIWCgljYW5kaWRhdGUYBCABKAVIAIgBARINCgVydWxlcxgFIAMoCRIsCgdxdW9ydW1zGAYgAygLMhsuc2FsbHlwb3J0LmNvbW1vbi52MS5RdW9ydW0SLQoKZXhwaXJlc19pbhgHIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIoCgR1c2VzGAggAygLMhouc2FsbHlwb3J0LndvcmtmbG93LnYxLlVzZRIrCghyZW1lbWJlchgPIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIuCgZsaW1pdHMYFCADKAsyHi5zYWxseXBvcnQucG9saWN5LnYxLlJ1bGVMaW1pdBIUCgxzaGFkb3dfcnVsZXMYFSADKAkSFwoPc2hhZG93X2RlY2lzaW9uGBYgASgJEhgKEHJ1bGVfc2V0X3ZlcnNpb24YFyABKAMSMQoObGlnaHRlc3RfaG9sZHMYKCADKAsyGS5zYWxseXBvcnQucG9saWN5LnYxLkhvbGQSEAoIbGFiZWxsZWQYMiABKAgSMQoJbGFiZWxsaW5nGDMgASgLMh4uc2FsbHlwb3J0LmNvbW1vbi52MS5MYWJlbGxpbmcSLgoFYXNrZWQYNCADKAsyHy5zYWxseXBvcnQucG9saWN5LnYxLkFza2VkVmFsdWVCDAoKX2NhbmRpZGF0ZSJhCgRIb2xkEiwKB3F1b3J1bXMYASADKAsyGy5zYWxseXBvcnQuY29tbW9uLnYxLlF1b3J1bRIrCghyZW1lbWJlchgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIaChhHZXRSdWxlU2V0VmVyc2lvblJlcXVlc3QiLAoZR2V0UnVsZVNldFZlcnNpb25SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgDInkKFUZpbHRlckNhbGxhYmxlUmVxdWVzdBIqCgV0b29scxgBIAMoCzIbLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5Ub29sEjQKB3NlcnZlcnMYAiADKAsyIy5zYWxseXBvcnQucmVnaXN0cnkudjEuUGlubmVkU2VydmVyIkQKFkZpbHRlckNhbGxhYmxlUmVzcG9uc2USKgoFdG9vbHMYASADKAsyGy5zYWxseXBvcnQucmVnaXN0cnkudjEuVG9vbCLnAwoMQXBwbHlSZXF1ZXN0EigKBXJ1bGVzGAEgAygLMhkuc2FsbHlwb3J0LnBvbGljeS52MS5SdWxlEg0KBXBydW5lGAIgASgIEg8KB2RyeV9ydW4YAyABKAgSDwoHc2VydmVycxgEIAMoCRIqCgV0b29scxgFIAMoCzIbLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5Ub29sEgsKA3BpbhgGIAEoAxIOCgZyZW1vdmUYDCADKAkSQQoIdmVyc2lvbnMYFCADKAsyLy5zYWxseXBvcnQucG9saWN5LnYxLkFwcGx5UmVxdWVzdC5WZXJzaW9uc0VudHJ5Ei0KCHJlcGlubmVkGBUgAygLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wSLQoHc2NvcGluZxgeIAEoCzIcLnNhbGx5cG9ydC5jb21tb24udjEuU2NvcGluZxIPCgdyZW1vdmVkGB8gAygJEg8KB2NyZWF0ZWQYICADKAkSKgoGbGFiZWxzGCggAygLMhouc2FsbHlwb3J0LnBvbGljeS52MS5MYWJlbBITCgtvd25fc2VydmVycxgpIAMoCRovCg1WZXJzaW9uc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEibQoNQXBwbHlSZXNwb25zZRIrCgZyZXBvcnQYASABKAsyGy5zYWxseXBvcnQuY29tbW9uLnYxLlJlcG9ydBIvCghyZXJ1bGluZxgUIAEoCzIdLnNhbGx5cG9ydC5wb2xpY3kudjEuUmVydWxpbmciaQoIUmVydWxpbmcSLgoGYmVmb3JlGAEgAygLMh4uc2FsbHlwb3J0LnBvbGljeS52MS5TYXZlZFJ1bGUSLQoFYWZ0ZXIYAiADKAsyHi5zYWxseXBvcnQucG9saWN5LnYxLlNhdmVkUnVsZSKHAgoOUmVqdWRnZVJlcXVlc3QSLwoIcmVydWxpbmcYASABKAsyHS5zYWxseXBvcnQucG9saWN5LnYxLlJlcnVsaW5nEjcKBW5lZWRzGAIgASgLMiguc2FsbHlwb3J0LndvcmtmbG93LnYxLkxpc3ROZWVkc1Jlc3BvbnNlEioKBXRvb2xzGAMgAygLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wSMgoNbGFzdGluZ190b29scxhQIAMoCzIbLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5Ub29sEisKBnBlb3BsZRhRIAMoCzIbLnNhbGx5cG9ydC5pZGVudGl0eS52MS5Vc2VyIl8KD1JlanVkZ2VSZXNwb25zZRI2Cgxjb25zZXF1ZW5jZXMYASADKAsyIC5zYWxseXBvcnQuY29tbW9uLnYxLkNvbnNlcXVlbmNlEhQKDGJhcnJlZF90b29scxgCIAMoCSI7Cg1SZXZpZXdSZXF1ZXN0EioKBXRvb2xzGAEgAygLMhsuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlRvb2wiPQoOUmV2aWV3UmVzcG9uc2USKwoHcmVhY2hlcxgBIAMoCzIaLnNhbGx5cG9ydC5wb2xpY3kudjEuUmVhY2giowEKBVJlYWNoEg4KBnNlcnZlchgBIAEoCRIMCgR0b29sGAIgASgJEgwKBHJ1bGUYAyABKAkSEQoJc3VzcGVuZGVkGAQgASgIEg4KBmVmZmVjdBgFIAEoCRIYChBjb25maXJtZWRfZWZmZWN0GAYgASgJEg8KB3ZlcnNpb24YByABKAkSEAoIb3V0bGl2ZWQYHiADKAkSDgoGYWxsb3dzGEYgASgIIkYKB1Rvb2xzZXQSDwoHc2VydmVycxgBIAMoCRIqCgV0b29scxgCIAMoCzIbLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5Ub29sIqcBChNGb3Jlc2VlUnVsZXNSZXF1ZXN0EjUKCnJlZ3JvdXBpbmcYASABKAsyIS5zYWxseXBvcnQuaWRlbnRpdHkudjEuUmVncm91cGluZxIsCgZiZWZvcmUYAiABKAsyHC5zYWxseXBvcnQucG9saWN5LnYxLlRvb2xzZXQSKwoFYWZ0ZXIYAyABKAsyHC5zYWxseXBvcnQucG9saWN5LnYxLlRvb2xzZXQiTgoURm9yZXNlZVJ1bGVzUmVzcG9uc2USNgoMY29uc2VxdWVuY2VzGAEgAygLMiAuc2FsbHlwb3J0LmNvbW1vbi52MS5Db25zZXF1ZW5jZSJ9Cg5Db25maXJtUmVxdWVzdBIMCgRydWxlGAEgASgJEgsKA3BpbhgCIAEoAxIPCgdkcnlfcnVuGAMgASgIEi0KB3Rvb2xzZXQYHiABKAsyHC5zYWxseXBvcnQucG9saWN5LnYxLlRvb2xzZXQSEAoIb3V0bGl2ZWQYHyADKAkiEQoPQ29uZmlybVJlc3BvbnNlMqYDCgtSdWxlU2VydmljZRJuCg5DaGVja1ByZWRpY2F0ZRIqLnNhbGx5cG9ydC5wb2xpY3kudjEuQ2hlY2tQcmVkaWNhdGVSZXF1ZXN0Gisuc2FsbHlwb3J0LnBvbGljeS52MS5DaGVja1ByZWRpY2F0ZVJlc3BvbnNlIgOQAgESYgoKTGlzdExhYmVscxImLnNhbGx5cG9ydC5wb2xpY3kudjEuTGlzdExhYmVsc1JlcXVlc3QaJy5zYWxseXBvcnQucG9saWN5LnYxLkxpc3RMYWJlbHNSZXNwb25zZSIDkAIBEmIKCkxpc3RQYXVzZXMSJi5zYWxseXBvcnQucG9saWN5LnYxLkxpc3RQYXVzZXNSZXF1ZXN0Gicuc2FsbHlwb3J0LnBvbGljeS52MS5MaXN0UGF1c2VzUmVzcG9uc2UiA5ACARJfCglMaXN0UnVsZXMSJS5zYWxseXBvcnQucG9saWN5LnYxLkxpc3RSdWxlc1JlcXVlc3QaJi5zYWxseXBvcnQucG9saWN5LnYxLkxpc3RSdWxlc1Jlc3BvbnNlIgOQAgEywAgKDVBvbGljeVNlcnZpY2USVgoGRGVjaWRlEiIuc2FsbHlwb3J0LnBvbGljeS52MS5EZWNpZGVSZXF1ZXN0GiMuc2FsbHlwb3J0LnBvbGljeS52MS5EZWNpZGVSZXNwb25zZSIDkAIBElkKB0V4cGxhaW4SIy5zYWxseXBvcnQucG9saWN5LnYxLkV4cGxhaW5SZXF1ZXN0GiQuc2FsbHlwb3J0LnBvbGljeS52MS5FeHBsYWluUmVzcG9uc2UiA5ACARJoCgxHZXRMYWJlbGxpbmcSKC5zYWxseXBvcnQucG9saWN5LnYxLkdldExhYmVsbGluZ1JlcXVlc3QaKS5zYWxseXBvcnQucG9saWN5LnYxLkdldExhYmVsbGluZ1Jlc3BvbnNlIgOQAgESdwoRR2V0UnVsZVNldFZlcnNpb24SLS5zYWxseXBvcnQucG9saWN5LnYxLkdldFJ1bGVTZXRWZXJzaW9uUmVxdWVzdBouLnNhbGx5cG9ydC5wb2xpY3kudjEuR2V0UnVsZVNldFZlcnNpb25SZXNwb25zZSIDkAIBEm4KDkZpbHRlckNhbGxhYmxlEiouc2FsbHlwb3J0LnBvbGljeS52MS5GaWx0ZXJDYWxsYWJsZVJlcXVlc3QaKy5zYWxseXBvcnQucG9saWN5LnYxLkZpbHRlckNhbGxhYmxlUmVzcG9uc2UiA5ACARJWCgZSZXZpZXcSIi5zYWxseXBvcnQucG9saWN5LnYxLlJldmlld1JlcXVlc3QaIy5zYWxseXBvcnQucG9saWN5LnYxLlJldmlld1Jlc3BvbnNlIgOQAgESaAoMRm9yZXNlZVJ1bGVzEiguc2FsbHlwb3J0LnBvbGljeS52MS5Gb3Jlc2VlUnVsZXNSZXF1ZXN0Gikuc2FsbHlwb3J0LnBvbGljeS52MS5Gb3Jlc2VlUnVsZXNSZXNwb25zZSIDkAIBElkKB1JlanVkZ2USIy5zYWxseXBvcnQucG9saWN5LnYxLlJlanVkZ2VSZXF1ZXN0GiQuc2FsbHlwb3J0LnBvbGljeS52MS5SZWp1ZGdlUmVzcG9uc2UiA5ACARJZCgdDb25maXJtEiMuc2FsbHlwb3J0LnBvbGljeS52MS5Db25maXJtUmVxdWVzdBokLnNhbGx5cG9ydC5wb2xpY3kudjEuQ29uZmlybVJlc3BvbnNlIgOQAgISXAoIU2V0UGF1c2USJC5zYWxseXBvcnQucG9saWN5LnYxLlNldFBhdXNlUmVxdWVzdBolLnNhbGx5cG9ydC5wb2xpY3kudjEuU2V0UGF1c2VSZXNwb25zZSIDkAICElMKBUFwcGx5EiEuc2FsbHlwb3J0LnBvbGljeS52MS5BcHBseVJlcXVlc3QaIi5zYWxseXBvcnQucG9saWN5LnYxLkFwcGx5UmVzcG9uc2UiA5ACAkLcAQoXY29tLnNhbGx5cG9ydC5wb2xpY3kudjFCC1BvbGljeVByb3RvUAFaRmdpdGh1Yi5jb20vc2FsbHlwb3J0LW1jcC9zYWxseXBvcnQvZ2VuL2dvL3NhbGx5cG9ydC9wb2xpY3kvdjE7cG9saWN5djGiAgNTUFiqAhNTYWxseXBvcnQuUG9saWN5LlYxygITU2FsbHlwb3J0XFBvbGljeVxWMeICH1NhbGx5cG9ydFxQb2xpY3lcVjFcR1BCTWV0YWRhdGHqAhVTYWxseXBvcnQ6OlBvbGljeTo6VjFiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp, file_sallyport_common_v1_common, file_sallyport_common_v1_rules, file_sallyport_common_v1_scope, file_sallyport_identity_v1_identity, file_sallyport_registry_v1_registry, file_sallyport_workflow_v1_authority]);
 
 /**
  * @generated from message sallyport.policy.v1.Rule
@@ -50,7 +50,7 @@ export type Rule = Message<"sallyport.policy.v1.Rule"> & {
   tool: string[];
 
   /**
-   * A CEL predicate over args, paths, shell, credential, conversation, server, tool, annotations, agent, run, task and now.
+   * A CEL predicate over args, paths, shell, credential, conversation, server, tool, annotations, agent, person, run, task and now.
    *
    * @generated from field: optional string when = 4;
    */
@@ -115,6 +115,123 @@ export const RuleSchema: GenMessage<Rule> = /*@__PURE__*/
   messageDesc(file_sallyport_policy_v1_policy, 0);
 
 /**
+ * Pause stops the calls of an agent, those to a server or, if it names neither, all of the tenant's.
+ *
+ * @generated from message sallyport.policy.v1.Pause
+ */
+export type Pause = Message<"sallyport.policy.v1.Pause"> & {
+  /**
+   * @generated from field: string agent = 1;
+   */
+  agent: string;
+
+  /**
+   * @generated from field: string server = 2;
+   */
+  server: string;
+
+  /**
+   * @generated from field: string reason = 3;
+   */
+  reason: string;
+
+  /**
+   * As KIND:NAME.
+   *
+   * @generated from field: string paused_by = 4;
+   */
+  pausedBy: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp paused_at = 5;
+   */
+  pausedAt?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message sallyport.policy.v1.Pause.
+ * Use `create(PauseSchema)` to create a new message.
+ */
+export const PauseSchema: GenMessage<Pause> = /*@__PURE__*/
+  messageDesc(file_sallyport_policy_v1_policy, 1);
+
+/**
+ * @generated from message sallyport.policy.v1.ListPausesRequest
+ */
+export type ListPausesRequest = Message<"sallyport.policy.v1.ListPausesRequest"> & {
+};
+
+/**
+ * Describes the message sallyport.policy.v1.ListPausesRequest.
+ * Use `create(ListPausesRequestSchema)` to create a new message.
+ */
+export const ListPausesRequestSchema: GenMessage<ListPausesRequest> = /*@__PURE__*/
+  messageDesc(file_sallyport_policy_v1_policy, 2);
+
+/**
+ * @generated from message sallyport.policy.v1.ListPausesResponse
+ */
+export type ListPausesResponse = Message<"sallyport.policy.v1.ListPausesResponse"> & {
+  /**
+   * @generated from field: repeated sallyport.policy.v1.Pause pauses = 1;
+   */
+  pauses: Pause[];
+};
+
+/**
+ * Describes the message sallyport.policy.v1.ListPausesResponse.
+ * Use `create(ListPausesResponseSchema)` to create a new message.
+ */
+export const ListPausesResponseSchema: GenMessage<ListPausesResponse> = /*@__PURE__*/
+  messageDesc(file_sallyport_policy_v1_policy, 3);
+
+/**
+ * @generated from message sallyport.policy.v1.SetPauseRequest
+ */
+export type SetPauseRequest = Message<"sallyport.policy.v1.SetPauseRequest"> & {
+  /**
+   * @generated from field: sallyport.policy.v1.Pause pause = 1;
+   */
+  pause?: Pause | undefined;
+
+  /**
+   * @generated from field: bool lift = 2;
+   */
+  lift: boolean;
+};
+
+/**
+ * Describes the message sallyport.policy.v1.SetPauseRequest.
+ * Use `create(SetPauseRequestSchema)` to create a new message.
+ */
+export const SetPauseRequestSchema: GenMessage<SetPauseRequest> = /*@__PURE__*/
+  messageDesc(file_sallyport_policy_v1_policy, 4);
+
+/**
+ * @generated from message sallyport.policy.v1.SetPauseResponse
+ */
+export type SetPauseResponse = Message<"sallyport.policy.v1.SetPauseResponse"> & {
+  /**
+   * @generated from field: bool changed = 1;
+   */
+  changed: boolean;
+
+  /**
+   * All that are in force afterwards.
+   *
+   * @generated from field: repeated sallyport.policy.v1.Pause pauses = 2;
+   */
+  pauses: Pause[];
+};
+
+/**
+ * Describes the message sallyport.policy.v1.SetPauseResponse.
+ * Use `create(SetPauseResponseSchema)` to create a new message.
+ */
+export const SetPauseResponseSchema: GenMessage<SetPauseResponse> = /*@__PURE__*/
+  messageDesc(file_sallyport_policy_v1_policy, 5);
+
+/**
  * Label says what some tools' results are.
  *
  * @generated from message sallyport.policy.v1.Label
@@ -164,7 +281,7 @@ export type Label = Message<"sallyport.policy.v1.Label"> & {
  * Use `create(LabelSchema)` to create a new message.
  */
 export const LabelSchema: GenMessage<Label> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 1);
+  messageDesc(file_sallyport_policy_v1_policy, 6);
 
 /**
  * @generated from message sallyport.policy.v1.ListLabelsRequest
@@ -177,7 +294,7 @@ export type ListLabelsRequest = Message<"sallyport.policy.v1.ListLabelsRequest">
  * Use `create(ListLabelsRequestSchema)` to create a new message.
  */
 export const ListLabelsRequestSchema: GenMessage<ListLabelsRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 2);
+  messageDesc(file_sallyport_policy_v1_policy, 7);
 
 /**
  * @generated from message sallyport.policy.v1.ListLabelsResponse
@@ -194,7 +311,7 @@ export type ListLabelsResponse = Message<"sallyport.policy.v1.ListLabelsResponse
  * Use `create(ListLabelsResponseSchema)` to create a new message.
  */
 export const ListLabelsResponseSchema: GenMessage<ListLabelsResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 3);
+  messageDesc(file_sallyport_policy_v1_policy, 8);
 
 /**
  * @generated from message sallyport.policy.v1.GetLabellingRequest
@@ -211,7 +328,7 @@ export type GetLabellingRequest = Message<"sallyport.policy.v1.GetLabellingReque
  * Use `create(GetLabellingRequestSchema)` to create a new message.
  */
 export const GetLabellingRequestSchema: GenMessage<GetLabellingRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 4);
+  messageDesc(file_sallyport_policy_v1_policy, 9);
 
 /**
  * @generated from message sallyport.policy.v1.GetLabellingResponse
@@ -230,7 +347,7 @@ export type GetLabellingResponse = Message<"sallyport.policy.v1.GetLabellingResp
  * Use `create(GetLabellingResponseSchema)` to create a new message.
  */
 export const GetLabellingResponseSchema: GenMessage<GetLabellingResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 5);
+  messageDesc(file_sallyport_policy_v1_policy, 10);
 
 /**
  * ConversationFacts is what rules are told of a call's conversation.
@@ -263,7 +380,7 @@ export type ConversationFacts = Message<"sallyport.policy.v1.ConversationFacts">
  * Use `create(ConversationFactsSchema)` to create a new message.
  */
 export const ConversationFactsSchema: GenMessage<ConversationFacts> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 6);
+  messageDesc(file_sallyport_policy_v1_policy, 11);
 
 /**
  * AskedValue is one that a predicate gave to conversation.knows.
@@ -291,6 +408,13 @@ export type AskedValue = Message<"sallyport.policy.v1.AskedValue"> & {
    * @generated from field: bool shadow = 3;
    */
   shadow: boolean;
+
+  /**
+   * Only a team's rule asked, or only a team's rules decide the call. Approving it then does not make the value known.
+   *
+   * @generated from field: bool team = 4;
+   */
+  team: boolean;
 };
 
 /**
@@ -298,7 +422,7 @@ export type AskedValue = Message<"sallyport.policy.v1.AskedValue"> & {
  * Use `create(AskedValueSchema)` to create a new message.
  */
 export const AskedValueSchema: GenMessage<AskedValue> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 7);
+  messageDesc(file_sallyport_policy_v1_policy, 12);
 
 /**
  * Limit bounds how many of the calls that a rule matches may run.
@@ -331,7 +455,7 @@ export type Limit = Message<"sallyport.policy.v1.Limit"> & {
  * Use `create(LimitSchema)` to create a new message.
  */
 export const LimitSchema: GenMessage<Limit> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 8);
+  messageDesc(file_sallyport_policy_v1_policy, 13);
 
 /**
  * RuleLimit is a limit that a call counts against.
@@ -360,7 +484,7 @@ export type RuleLimit = Message<"sallyport.policy.v1.RuleLimit"> & {
  * Use `create(RuleLimitSchema)` to create a new message.
  */
 export const RuleLimitSchema: GenMessage<RuleLimit> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 9);
+  messageDesc(file_sallyport_policy_v1_policy, 14);
 
 /**
  * @generated from message sallyport.policy.v1.CheckPredicateRequest
@@ -377,7 +501,7 @@ export type CheckPredicateRequest = Message<"sallyport.policy.v1.CheckPredicateR
  * Use `create(CheckPredicateRequestSchema)` to create a new message.
  */
 export const CheckPredicateRequestSchema: GenMessage<CheckPredicateRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 10);
+  messageDesc(file_sallyport_policy_v1_policy, 15);
 
 /**
  * @generated from message sallyport.policy.v1.CheckPredicateResponse
@@ -396,7 +520,7 @@ export type CheckPredicateResponse = Message<"sallyport.policy.v1.CheckPredicate
  * Use `create(CheckPredicateResponseSchema)` to create a new message.
  */
 export const CheckPredicateResponseSchema: GenMessage<CheckPredicateResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 11);
+  messageDesc(file_sallyport_policy_v1_policy, 16);
 
 /**
  * @generated from message sallyport.policy.v1.PredicateFault
@@ -425,7 +549,7 @@ export type PredicateFault = Message<"sallyport.policy.v1.PredicateFault"> & {
  * Use `create(PredicateFaultSchema)` to create a new message.
  */
 export const PredicateFaultSchema: GenMessage<PredicateFault> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 12);
+  messageDesc(file_sallyport_policy_v1_policy, 17);
 
 /**
  * Trial is a call that is only imagined, by a caller who has the tool.
@@ -492,6 +616,20 @@ export type Trial = Message<"sallyport.policy.v1.Trial"> & {
    * @generated from field: repeated string known = 10;
    */
   known: string[];
+
+  /**
+   * The person behind the call. The agent's owner if not given.
+   *
+   * @generated from field: string person = 11;
+   */
+  person: string;
+
+  /**
+   * Their groups. Those that they hold now if not given.
+   *
+   * @generated from field: repeated string groups = 12;
+   */
+  groups: string[];
 };
 
 /**
@@ -499,7 +637,7 @@ export type Trial = Message<"sallyport.policy.v1.Trial"> & {
  * Use `create(TrialSchema)` to create a new message.
  */
 export const TrialSchema: GenMessage<Trial> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 13);
+  messageDesc(file_sallyport_policy_v1_policy, 18);
 
 /**
  * @generated from message sallyport.policy.v1.ExplainRequest
@@ -538,7 +676,7 @@ export type ExplainRequest = Message<"sallyport.policy.v1.ExplainRequest"> & {
  * Use `create(ExplainRequestSchema)` to create a new message.
  */
 export const ExplainRequestSchema: GenMessage<ExplainRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 14);
+  messageDesc(file_sallyport_policy_v1_policy, 19);
 
 /**
  * @generated from message sallyport.policy.v1.ExplainResponse
@@ -560,7 +698,7 @@ export type ExplainResponse = Message<"sallyport.policy.v1.ExplainResponse"> & {
  * Use `create(ExplainResponseSchema)` to create a new message.
  */
 export const ExplainResponseSchema: GenMessage<ExplainResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 15);
+  messageDesc(file_sallyport_policy_v1_policy, 20);
 
 /**
  * Explanation is what would become of a call.
@@ -631,7 +769,7 @@ export type Explanation = Message<"sallyport.policy.v1.Explanation"> & {
  * Use `create(ExplanationSchema)` to create a new message.
  */
 export const ExplanationSchema: GenMessage<Explanation> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 16);
+  messageDesc(file_sallyport_policy_v1_policy, 21);
 
 /**
  * RuleResult is what one rule makes of a call.
@@ -676,7 +814,7 @@ export type RuleResult = Message<"sallyport.policy.v1.RuleResult"> & {
  * Use `create(RuleResultSchema)` to create a new message.
  */
 export const RuleResultSchema: GenMessage<RuleResult> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 17);
+  messageDesc(file_sallyport_policy_v1_policy, 22);
 
 /**
  * @generated from message sallyport.policy.v1.Clause
@@ -700,7 +838,7 @@ export type Clause = Message<"sallyport.policy.v1.Clause"> & {
  * Use `create(ClauseSchema)` to create a new message.
  */
 export const ClauseSchema: GenMessage<Clause> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 18);
+  messageDesc(file_sallyport_policy_v1_policy, 23);
 
 /**
  * RuleTests is the file that `sallyport rule test` reads.
@@ -726,7 +864,7 @@ export type RuleTests = Message<"sallyport.policy.v1.RuleTests"> & {
  * Use `create(RuleTestsSchema)` to create a new message.
  */
 export const RuleTestsSchema: GenMessage<RuleTests> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 19);
+  messageDesc(file_sallyport_policy_v1_policy, 24);
 
 /**
  * RuleTest is one call, or steps in one conversation. A step is a call, or what the person said.
@@ -817,6 +955,18 @@ export type RuleTest = Message<"sallyport.policy.v1.RuleTest"> & {
    * @generated from field: bool approve = 14;
    */
   approve: boolean;
+
+  /**
+   * The person behind the call, and their groups. If not given, they are the agent's owner, and those that the configuration gives them.
+   *
+   * @generated from field: string person = 15;
+   */
+  person: string;
+
+  /**
+   * @generated from field: repeated string groups = 16;
+   */
+  groups: string[];
 };
 
 /**
@@ -824,7 +974,7 @@ export type RuleTest = Message<"sallyport.policy.v1.RuleTest"> & {
  * Use `create(RuleTestSchema)` to create a new message.
  */
 export const RuleTestSchema: GenMessage<RuleTest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 20);
+  messageDesc(file_sallyport_policy_v1_policy, 25);
 
 /**
  * @generated from message sallyport.policy.v1.SavedRule
@@ -860,11 +1010,18 @@ export type SavedRule = Message<"sallyport.policy.v1.SavedRule"> & {
   confirmedPin: bigint;
 
   /**
-   * The servers and agents, each as KIND:NAME, that have the name of a removed one which it was written for. It is suspended for them.
+   * The servers, agents and users, each as KIND:NAME, that have the name of a removed one which it was written for. It is suspended for them.
    *
    * @generated from field: repeated string outlived = 30;
    */
   outlived: string[];
+
+  /**
+   * The scope whose own token wrote it. It then applies only to that scope's servers, and is judged apart from the company's rules.
+   *
+   * @generated from field: string team = 40;
+   */
+  team: string;
 };
 
 /**
@@ -872,7 +1029,7 @@ export type SavedRule = Message<"sallyport.policy.v1.SavedRule"> & {
  * Use `create(SavedRuleSchema)` to create a new message.
  */
 export const SavedRuleSchema: GenMessage<SavedRule> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 21);
+  messageDesc(file_sallyport_policy_v1_policy, 26);
 
 /**
  * @generated from message sallyport.policy.v1.ListRulesRequest
@@ -891,7 +1048,7 @@ export type ListRulesRequest = Message<"sallyport.policy.v1.ListRulesRequest"> &
  * Use `create(ListRulesRequestSchema)` to create a new message.
  */
 export const ListRulesRequestSchema: GenMessage<ListRulesRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 22);
+  messageDesc(file_sallyport_policy_v1_policy, 27);
 
 /**
  * @generated from message sallyport.policy.v1.ListRulesResponse
@@ -908,7 +1065,7 @@ export type ListRulesResponse = Message<"sallyport.policy.v1.ListRulesResponse">
  * Use `create(ListRulesResponseSchema)` to create a new message.
  */
 export const ListRulesResponseSchema: GenMessage<ListRulesResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 23);
+  messageDesc(file_sallyport_policy_v1_policy, 28);
 
 /**
  * Candidate is a binding that a call could run under, with its grant's certificate.
@@ -932,7 +1089,7 @@ export type Candidate = Message<"sallyport.policy.v1.Candidate"> & {
  * Use `create(CandidateSchema)` to create a new message.
  */
 export const CandidateSchema: GenMessage<Candidate> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 24);
+  messageDesc(file_sallyport_policy_v1_policy, 29);
 
 /**
  * @generated from message sallyport.policy.v1.DecideRequest
@@ -1009,7 +1166,7 @@ export type DecideRequest = Message<"sallyport.policy.v1.DecideRequest"> & {
  * Use `create(DecideRequestSchema)` to create a new message.
  */
 export const DecideRequestSchema: GenMessage<DecideRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 25);
+  messageDesc(file_sallyport_policy_v1_policy, 30);
 
 /**
  * @generated from message sallyport.policy.v1.DecideResponse
@@ -1126,7 +1283,7 @@ export type DecideResponse = Message<"sallyport.policy.v1.DecideResponse"> & {
  * Use `create(DecideResponseSchema)` to create a new message.
  */
 export const DecideResponseSchema: GenMessage<DecideResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 26);
+  messageDesc(file_sallyport_policy_v1_policy, 31);
 
 /**
  * Hold is what some needs_approval rules ask for together.
@@ -1152,7 +1309,7 @@ export type Hold = Message<"sallyport.policy.v1.Hold"> & {
  * Use `create(HoldSchema)` to create a new message.
  */
 export const HoldSchema: GenMessage<Hold> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 27);
+  messageDesc(file_sallyport_policy_v1_policy, 32);
 
 /**
  * @generated from message sallyport.policy.v1.GetRuleSetVersionRequest
@@ -1165,7 +1322,7 @@ export type GetRuleSetVersionRequest = Message<"sallyport.policy.v1.GetRuleSetVe
  * Use `create(GetRuleSetVersionRequestSchema)` to create a new message.
  */
 export const GetRuleSetVersionRequestSchema: GenMessage<GetRuleSetVersionRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 28);
+  messageDesc(file_sallyport_policy_v1_policy, 33);
 
 /**
  * @generated from message sallyport.policy.v1.GetRuleSetVersionResponse
@@ -1182,7 +1339,7 @@ export type GetRuleSetVersionResponse = Message<"sallyport.policy.v1.GetRuleSetV
  * Use `create(GetRuleSetVersionResponseSchema)` to create a new message.
  */
 export const GetRuleSetVersionResponseSchema: GenMessage<GetRuleSetVersionResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 29);
+  messageDesc(file_sallyport_policy_v1_policy, 34);
 
 /**
  * @generated from message sallyport.policy.v1.FilterCallableRequest
@@ -1206,7 +1363,7 @@ export type FilterCallableRequest = Message<"sallyport.policy.v1.FilterCallableR
  * Use `create(FilterCallableRequestSchema)` to create a new message.
  */
 export const FilterCallableRequestSchema: GenMessage<FilterCallableRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 30);
+  messageDesc(file_sallyport_policy_v1_policy, 35);
 
 /**
  * @generated from message sallyport.policy.v1.FilterCallableResponse
@@ -1223,7 +1380,7 @@ export type FilterCallableResponse = Message<"sallyport.policy.v1.FilterCallable
  * Use `create(FilterCallableResponseSchema)` to create a new message.
  */
 export const FilterCallableResponseSchema: GenMessage<FilterCallableResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 31);
+  messageDesc(file_sallyport_policy_v1_policy, 36);
 
 /**
  * @generated from message sallyport.policy.v1.ApplyRequest
@@ -1290,7 +1447,7 @@ export type ApplyRequest = Message<"sallyport.policy.v1.ApplyRequest"> & {
   scoping?: Scoping | undefined;
 
   /**
-   * The servers and agents that the configuration removes, and those that it creates, each as KIND:NAME.
+   * The servers, agents and users that the configuration removes, and those that it creates, each as KIND:NAME.
    *
    * @generated from field: repeated string removed = 31;
    */
@@ -1305,6 +1462,13 @@ export type ApplyRequest = Message<"sallyport.policy.v1.ApplyRequest"> & {
    * @generated from field: repeated sallyport.policy.v1.Label labels = 40;
    */
   labels: Label[];
+
+  /**
+   * For a team's token: those of servers that are its scope's.
+   *
+   * @generated from field: repeated string own_servers = 41;
+   */
+  ownServers: string[];
 };
 
 /**
@@ -1312,7 +1476,7 @@ export type ApplyRequest = Message<"sallyport.policy.v1.ApplyRequest"> & {
  * Use `create(ApplyRequestSchema)` to create a new message.
  */
 export const ApplyRequestSchema: GenMessage<ApplyRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 32);
+  messageDesc(file_sallyport_policy_v1_policy, 37);
 
 /**
  * @generated from message sallyport.policy.v1.ApplyResponse
@@ -1336,7 +1500,7 @@ export type ApplyResponse = Message<"sallyport.policy.v1.ApplyResponse"> & {
  * Use `create(ApplyResponseSchema)` to create a new message.
  */
 export const ApplyResponseSchema: GenMessage<ApplyResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 33);
+  messageDesc(file_sallyport_policy_v1_policy, 38);
 
 /**
  * Reruling is the rules that a change adds, edits or removes, on either side of it.
@@ -1360,7 +1524,7 @@ export type Reruling = Message<"sallyport.policy.v1.Reruling"> & {
  * Use `create(RerulingSchema)` to create a new message.
  */
 export const RerulingSchema: GenMessage<Reruling> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 34);
+  messageDesc(file_sallyport_policy_v1_policy, 39);
 
 /**
  * @generated from message sallyport.policy.v1.RejudgeRequest
@@ -1389,6 +1553,13 @@ export type RejudgeRequest = Message<"sallyport.policy.v1.RejudgeRequest"> & {
    * @generated from field: repeated sallyport.registry.v1.Tool lasting_tools = 80;
    */
   lastingTools: Tool[];
+
+  /**
+   * The people behind the held calls.
+   *
+   * @generated from field: repeated sallyport.identity.v1.User people = 81;
+   */
+  people: User[];
 };
 
 /**
@@ -1396,7 +1567,7 @@ export type RejudgeRequest = Message<"sallyport.policy.v1.RejudgeRequest"> & {
  * Use `create(RejudgeRequestSchema)` to create a new message.
  */
 export const RejudgeRequestSchema: GenMessage<RejudgeRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 35);
+  messageDesc(file_sallyport_policy_v1_policy, 40);
 
 /**
  * @generated from message sallyport.policy.v1.RejudgeResponse
@@ -1422,7 +1593,7 @@ export type RejudgeResponse = Message<"sallyport.policy.v1.RejudgeResponse"> & {
  * Use `create(RejudgeResponseSchema)` to create a new message.
  */
 export const RejudgeResponseSchema: GenMessage<RejudgeResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 36);
+  messageDesc(file_sallyport_policy_v1_policy, 41);
 
 /**
  * @generated from message sallyport.policy.v1.ReviewRequest
@@ -1439,7 +1610,7 @@ export type ReviewRequest = Message<"sallyport.policy.v1.ReviewRequest"> & {
  * Use `create(ReviewRequestSchema)` to create a new message.
  */
 export const ReviewRequestSchema: GenMessage<ReviewRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 37);
+  messageDesc(file_sallyport_policy_v1_policy, 42);
 
 /**
  * @generated from message sallyport.policy.v1.ReviewResponse
@@ -1456,7 +1627,7 @@ export type ReviewResponse = Message<"sallyport.policy.v1.ReviewResponse"> & {
  * Use `create(ReviewResponseSchema)` to create a new message.
  */
 export const ReviewResponseSchema: GenMessage<ReviewResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 38);
+  messageDesc(file_sallyport_policy_v1_policy, 43);
 
 /**
  * Reach is a rule that names a tool.
@@ -1527,7 +1698,7 @@ export type Reach = Message<"sallyport.policy.v1.Reach"> & {
  * Use `create(ReachSchema)` to create a new message.
  */
 export const ReachSchema: GenMessage<Reach> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 39);
+  messageDesc(file_sallyport_policy_v1_policy, 44);
 
 /**
  * Toolset is a tenant's servers and their pinned tools.
@@ -1551,7 +1722,7 @@ export type Toolset = Message<"sallyport.policy.v1.Toolset"> & {
  * Use `create(ToolsetSchema)` to create a new message.
  */
 export const ToolsetSchema: GenMessage<Toolset> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 40);
+  messageDesc(file_sallyport_policy_v1_policy, 45);
 
 /**
  * @generated from message sallyport.policy.v1.ForeseeRulesRequest
@@ -1580,7 +1751,7 @@ export type ForeseeRulesRequest = Message<"sallyport.policy.v1.ForeseeRulesReque
  * Use `create(ForeseeRulesRequestSchema)` to create a new message.
  */
 export const ForeseeRulesRequestSchema: GenMessage<ForeseeRulesRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 41);
+  messageDesc(file_sallyport_policy_v1_policy, 46);
 
 /**
  * @generated from message sallyport.policy.v1.ForeseeRulesResponse
@@ -1597,7 +1768,7 @@ export type ForeseeRulesResponse = Message<"sallyport.policy.v1.ForeseeRulesResp
  * Use `create(ForeseeRulesResponseSchema)` to create a new message.
  */
 export const ForeseeRulesResponseSchema: GenMessage<ForeseeRulesResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 42);
+  messageDesc(file_sallyport_policy_v1_policy, 47);
 
 /**
  * @generated from message sallyport.policy.v1.ConfirmRequest
@@ -1638,7 +1809,7 @@ export type ConfirmRequest = Message<"sallyport.policy.v1.ConfirmRequest"> & {
  * Use `create(ConfirmRequestSchema)` to create a new message.
  */
 export const ConfirmRequestSchema: GenMessage<ConfirmRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 43);
+  messageDesc(file_sallyport_policy_v1_policy, 48);
 
 /**
  * @generated from message sallyport.policy.v1.ConfirmResponse
@@ -1651,7 +1822,7 @@ export type ConfirmResponse = Message<"sallyport.policy.v1.ConfirmResponse"> & {
  * Use `create(ConfirmResponseSchema)` to create a new message.
  */
 export const ConfirmResponseSchema: GenMessage<ConfirmResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_policy_v1_policy, 44);
+  messageDesc(file_sallyport_policy_v1_policy, 49);
 
 /**
  * RuleService shows the tenant's rules.
@@ -1680,7 +1851,17 @@ export const RuleService: GenService<{
     output: typeof ListLabelsResponseSchema;
   },
   /**
-   * ListRules lists every rule, by name.
+   * ListPauses lists the pauses in force, oldest first.
+   *
+   * @generated from rpc sallyport.policy.v1.RuleService.ListPauses
+   */
+  listPauses: {
+    methodKind: "unary";
+    input: typeof ListPausesRequestSchema;
+    output: typeof ListPausesResponseSchema;
+  },
+  /**
+   * ListRules lists every rule, by name. A team's token gets those of its scope.
    *
    * @generated from rpc sallyport.policy.v1.RuleService.ListRules
    */
@@ -1787,6 +1968,16 @@ export const PolicyService: GenService<{
     methodKind: "unary";
     input: typeof ConfirmRequestSchema;
     output: typeof ConfirmResponseSchema;
+  },
+  /**
+   * SetPause makes or lifts a pause, and records that.
+   *
+   * @generated from rpc sallyport.policy.v1.PolicyService.SetPause
+   */
+  setPause: {
+    methodKind: "unary";
+    input: typeof SetPauseRequestSchema;
+    output: typeof SetPauseResponseSchema;
   },
   /**
    * Apply checks rules and, unless it is a dry run, saves them in one transaction.

@@ -52,6 +52,7 @@ func New() *cobra.Command {
 	root.AddCommand(agentCommand(), initCommand(), downCommand(), clientCommand(), loginCommand(), logoutCommand(), whoamiCommand())
 	root.AddCommand(enrollCommand(), connectCommand(), disconnectCommand(), brokerCommand(), wrapCommand(), hookCommand())
 	root.AddCommand(conversationCommand(), labelCommand(), statusCommand(), startCommand(), logsCommand(), versionCommand())
+	root.AddCommand(pauseCommands()...)
 	guardRepeats(root)
 	return root
 }

@@ -29,7 +29,8 @@ const gatewayEntry = "sallyport"
 func backups() backup.Store { return backup.Store(filepath.Join(home(), "backups")) }
 
 func clientCommand() *cobra.Command {
-	cmd := group("client", "Point an MCP client at Sallyport", clientPrintCommand(), clientInstallCommand(), clientImportCommand(), clientRestoreCommand())
+	cmd := group("client", "Point an MCP client at Sallyport",
+		clientPrintCommand(), clientInstallCommand(), clientImportCommand(), clientRestoreCommand(), clientHooksCommand())
 	cmd.Long = cmd.Short + ". The clients are " + strings.Join(clientfile.Names(), ", ") + "."
 	return cmd
 }

@@ -35,12 +35,14 @@ func enrollCommand() *cobra.Command {
 			r.out.object(res)
 			return nil
 		}
-		r.out.text(fmt.Sprintf("On the machine where %s runs, put its own command at the end of this one:\n\n  %s -- COMMAND [ARG]...\n\nThe code works once, until %s.",
+		r.out.text(fmt.Sprintf("On the machine where %s runs, put its own command at the end of this one:\n\n  %s -- COMMAND [ARG]...\n\n"+
+			"If it stands for the coding clients' own tools, end it with --hooks instead. The code works once, until %s.",
 			req.Server, res.Command, when(res.ExpiresAt)))
 		return nil
 	})
 	cmd.Flags().StringVar(&req.Agent, "agent", "", "the agent `NAME` as which the broker calls")
 	cmd.Flags().StringVar(&req.Server, "server", "", "the server `NAME`, which is defined with broker: true")
+	cmd.Flags().StringVar(&req.Owner, "owner", "", "of an agent that is declared per_user, the one of the person `NAME` (default: your own)")
 	cmd.Flags().Var(&expiresIn, "expires-in", "how long the code lasts (default 1h)")
 	_, _ = cmd.MarkFlagRequired("agent"), cmd.MarkFlagRequired("server") // they are defined just above
 	return cmd
@@ -108,6 +110,7 @@ func connectCommand() *cobra.Command {
 	var code string
 	var given serverFlags
 	var maxSessions, port uint16
+	var hooks bool
 	cmd := &cobra.Command{
 		Use:   "connect --code CODE [--env KEY=VALUE]... -- COMMAND [ARG]...",
 		Short: "Pin a server on this machine, and hand it to the broker",
@@ -123,7 +126,14 @@ func connectCommand() *cobra.Command {
 				"env", "dir", "url", "header", "sandbox", "mount", "egress", "per-session",
 				"oauth-client-id", "oauth-secret-env", "oauth-scope", "oauth-redirect",
 			}
-			if len(args) > 0 || slices.ContainsFunc(describing, cmd.Flags().Changed) {
+			described := len(args) > 0 || slices.ContainsFunc(describing, cmd.Flags().Changed)
+			if hooks && described {
+				return errors.New("--hooks stands for the coding clients' own tools, and takes no command, URL or setting of a server")
+			}
+			if hooks {
+				return errors.Join(connectHooks(cmd.Context(), out, connection), out.flush())
+			}
+			if described {
 				if connection.Server, err = given.server(args); err != nil {
 					return err
 				}
@@ -142,6 +152,7 @@ func connectCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.SetInterspersed(false)
 	flags.StringVar(&code, "code", "", "the one-time `CODE` from sallyport enroll")
+	flags.BoolVar(&hooks, "hooks", false, "in place of a command, let the server stand for the coding clients' own tools, in any directory")
 	flags.StringArrayVar(&given.env, "env", nil, "set `KEY=VALUE` for the server, or just KEY to take its value from here; may be repeated")
 	flags.StringVar(&given.dir, "dir", "", "start the server in `DIR` (default: here)")
 	flags.BoolVar(&given.perSession, "per-session", false,
@@ -160,6 +171,15 @@ func connectCommand() *cobra.Command {
 	flags.StringArrayVar(&given.egress, "egress", nil, "let the sandbox reach `HOST:PORT`; may be repeated")
 	_ = cmd.MarkFlagRequired("code") // it is defined just above
 	return cmd
+}
+
+func connectHooks(ctx context.Context, out *output, connection broker.Connection) error {
+	if err := brokerHome().ConnectProject(ctx, connection, broker.AnyProject); err != nil {
+		return err
+	}
+	out.say(map[string]bool{"hooks": true}, "The hooks are connected. Keep the broker running with: sallyport broker install")
+	out.note("Unless your company's managed settings have the hook already, add what this prints: sallyport client hooks CLIENT")
+	return nil
 }
 
 func showConnected(out *output, connected *broker.Connected) {

@@ -38,12 +38,18 @@ func ruleExplainCommand() *cobra.Command {
 		if trial.Conversation == "" && trial.Marks == nil && trial.Known == nil && slices.ContainsFunc(res.Explanation.Rules, remembers) {
 			r.out.note("This was tried in a new conversation. For another, give --mark and --known, or --conversation.")
 		}
+		knowsPerson := func(result *policyv1.RuleResult) bool { return strings.Contains(result.Rule.GetWhen(), "person.") }
+		if trial.Person == "" && trial.Groups == nil && slices.ContainsFunc(res.Explanation.Rules, knowsPerson) {
+			r.out.note("This was tried for the agent's owner, if it has one. For another person, give --person or --group.")
+		}
 		return nil
 	})
 	cmd.Example = `  sallyport rule explain bank/transfer --agent coder --args '{"to": "acme", "amount": 500}'`
 	flags := cmd.Flags()
 	flags.StringVar(&trial.Arguments, "args", "", "the arguments, as a `JSON` object")
 	flags.StringVar(&trial.Agent, "agent", "", "as called by the agent `NAME`")
+	flags.StringVar(&trial.Person, "person", "", "as called for the person `NAME` (default: the agent's owner)")
+	flags.StringArrayVar(&trial.Groups, "group", nil, "as called for somebody in the group `NAME`; may be repeated (default: the person's own)")
 	flags.StringVar(&trial.Run, "run", "", "as called in the run `ID`")
 	flags.StringVar(&trial.Task, "task", "", "as called in the task `NAME`")
 	flags.StringVar(&trial.Conversation, "conversation", "", "as called in the conversation `ID`, as that stands now")

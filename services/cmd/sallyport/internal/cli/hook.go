@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,6 +53,28 @@ func hookCommand() *cobra.Command {
 	cmd.Long = short + ".\nIt reads the client's event on standard input. For a refusal, and for any failure, it exits with 2."
 	cmd.Flags().StringVar(&h.project, "project", "", "judge by the rules of the project in `DIR` (default: the one that the client is in)")
 	cmd.Flags().Var(&h.wait, "wait", "how long a held call waits; it must be below the client's timeout (default: within its default)")
+	return cmd
+}
+
+func clientHooksCommand() *cobra.Command {
+	var program string
+	const short = "Print the settings that give a client the hooks in every directory, as a company's managed settings do"
+	cmd := localCommand("hooks CLIENT", short, func(_ context.Context, out *output, args []string) error {
+		client, err := clientfile.Named(args[0])
+		if err != nil {
+			return err
+		}
+		route, err := wrapRoute("")
+		if err != nil {
+			return err
+		}
+		settings, err := clientfile.HookSettings(client, shellWord(cmp.Or(program, route.Command[0]))+" "+hookName+" "+client.Name)
+		if err == nil {
+			out.text(strings.TrimSpace(settings))
+		}
+		return err
+	})
+	cmd.Flags().StringVar(&program, "program", "", "the `PATH` of sallyport on the machines that get the settings (default: this one's)")
 	return cmd
 }
 

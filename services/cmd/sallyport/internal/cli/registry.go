@@ -46,6 +46,7 @@ func serverCommand() *cobra.Command {
 				}
 				r.out.row(s, s.Name, s.Kind, s.State, tools, s.ProtocolVersion, joined(s.Tags), s.Health)
 			}
+			r.warnOfPauses(ctx)
 			return r.out.done(err)
 		}),
 		command("tools NAME", "Print a server's pinned tools, as a tools_file holds them", func(ctx context.Context, r remote) error {

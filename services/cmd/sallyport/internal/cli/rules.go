@@ -46,7 +46,7 @@ func ruleListCommand() *cobra.Command {
 		for _, saved := range res.GetRules() {
 			rule := saved.Rule
 			servers, tools := fit(cmp.Or(joined(rule.Server), "*"), 16), fit(cmp.Or(joined(rule.Tool), "*"), 20)
-			r.out.row(saved, rule.Name, strconv.Itoa(int(saved.Version)), describeEffect(rule), servers, tools, fit(rule.GetWhen(), 28))
+			r.out.row(saved, rule.Name, strconv.Itoa(int(saved.Version)), describeEffect(rule)+ofTeam(saved), servers, tools, fit(rule.GetWhen(), 28))
 		}
 		if shortened && !r.out.json {
 			r.out.text("\nFor all of each rule: sallyport rule list --wide")
@@ -59,6 +59,13 @@ func ruleListCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&wide, "wide", false, "shorten nothing")
 	return cmd
+}
+
+func ofTeam(saved *policyv1.SavedRule) string {
+	if saved.Team == "" {
+		return ""
+	}
+	return " (team " + saved.Team + ")"
 }
 
 func describeEffect(rule *policyv1.Rule) string {

@@ -17,6 +17,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
 	"github.com/sallyport-mcp/sallyport/services/broker"
 	"github.com/sallyport-mcp/sallyport/services/cmd/sallyport/internal/deployment"
+	"github.com/sallyport-mcp/sallyport/services/internal/pauses"
 )
 
 // finding is one line of status.
@@ -150,6 +151,9 @@ func (s *survey) checkInbox(ctx context.Context) (found []finding) {
 	}
 	if err != nil {
 		return []finding{faulty("inbox", Explain(err), "sallyport logs")}
+	}
+	for _, pause := range s.pauses(ctx) {
+		found = append(found, faulty("pause", describePause(pause), pauses.Command(pause)))
 	}
 	inbox := fine("inbox", "nothing waits for you")
 	if count := len(waiting.Approvals) + len(s.upgraded); count > 0 {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pelletier/go-toml/v2"
 )
 
 // HookTimeout is how long a client is told to wait for Sallyport's hook. Past that, most let the call run.
@@ -122,16 +124,37 @@ func (h *HookFile) SwitchedOff() bool {
 	return h.at("disableAllHooks") == true || h.at("hooksConfig", "enabled") == false
 }
 
+// lineFor ends the command of one of a style's events. If the program is gone, a tool must be refused, and a prompt must not.
+func lineFor(event int, command string) string {
+	if event == 0 {
+		return command + " --wait 9m || exit 2"
+	}
+	return command + " || true"
+}
+
+// HookSettings returns the text that gives a client Sallyport's hooks in every directory, for its user's or its managed settings.
+func HookSettings(client *Client, command string) (string, error) {
+	style := client.hookStyle()
+	if style == nil {
+		return "", fmt.Errorf("%s takes no hook of Sallyport's; those that do are claude-code, codex and gemini", client.Title)
+	}
+	events := map[string]any{}
+	for i, event := range style.events {
+		events[event.name] = []any{event.group(event.handler(lineFor(i, command)))}
+	}
+	settings := map[string]any{"hooks": events}
+	if client != codex {
+		return string(plainJSON(settings, "  ")), nil
+	}
+	text, err := toml.Marshal(settings)
+	return string(text), err
+}
+
 // Install adds Sallyport's hooks after the others, or replaces them where they are. It takes the command without its ending.
-// If the program is gone, a tool must be refused, and a prompt must not.
 func (h *HookFile) Install(command string) error {
 	wasEmpty := h.IsEmpty()
 	for i, event := range h.style.events {
-		line := command + " || true"
-		if i == 0 {
-			line = command + " --wait 9m || exit 2"
-		}
-		if err := h.install(event, line); err != nil {
+		if err := h.install(event, lineFor(i, command)); err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,10 @@ func (c *conversation) play(ctx context.Context, path string, test *policyv1.Rul
 	}
 	for i, step := range test.Steps {
 		step.Agent, step.Run, step.Task = cmp.Or(step.Agent, test.Agent), cmp.Or(step.Run, test.Run), cmp.Or(step.Task, test.Task)
-		step.Now = cmp.Or(step.Now, test.Now)
+		step.Now, step.Person = cmp.Or(step.Now, test.Now), cmp.Or(step.Person, test.Person)
+		if step.Groups == nil {
+			step.Groups = test.Groups
+		}
 		stepPath := fmt.Sprintf("%s.steps[%d]", path, i)
 		if step.Tool == "" && (step.Say == "" || step.Expect != "") || step.Steps != nil {
 			return nil, &commonv1.Problem{Path: stepPath, Message: "a step needs a tool, or only say"}

@@ -102,6 +102,7 @@ func listedTools(servers []*registryv1.Server) (tools []*registryv1.Tool, proble
 // prepare refuses a name that the configuration does not have: its call would be denied, and a test of a denial would pass for it.
 func prepare(test *policyv1.RuleTest, config *gatewayv1.Config, tools []*registryv1.Tool) (trial *policyv1.Trial, tool *registryv1.Tool, err error) {
 	trial = &policyv1.Trial{Arguments: test.Args, Agent: test.Agent, Run: test.Run, Task: test.Task}
+	trial.Person, trial.Groups = personOf(test, config)
 	trial.Server, trial.Tool, _ = strings.Cut(test.Tool, "/")
 	tools = slices.DeleteFunc(slices.Clone(tools), func(tool *registryv1.Tool) bool { return tool.Server != trial.Server || exposed.IsStandIn(trial.Tool) })
 	if err := cmp.Or(
@@ -128,6 +129,25 @@ func prepare(test *policyv1.RuleTest, config *gatewayv1.Config, tools []*registr
 		definition["annotations"] = []byte(test.Annotations)
 	}
 	return trial, &registryv1.Tool{Server: trial.Server, Name: trial.Tool, Definition: definition.Bytes()}, nil
+}
+
+// personOf returns the person behind a test's call, and their groups. What the test leaves out comes from the configuration.
+func personOf(test *policyv1.RuleTest, config *gatewayv1.Config) (person string, groups []string) {
+	person = test.Person
+	if at := slices.Index(changeset.Names(config.Agents), test.Agent); at >= 0 {
+		person = cmp.Or(person, config.Agents[at].Owner)
+		groups = strings.Fields(config.Agents[at].PerUser)
+	}
+	if len(test.Groups) > 0 {
+		return person, test.Groups
+	}
+	if at := slices.Index(changeset.Names(config.Users), person); at >= 0 {
+		groups = append(groups, config.Users[at].Groups...)
+		if config.Users[at].Role == terms.Admin {
+			groups = append(groups, terms.Admins)
+		}
+	}
+	return person, groups
 }
 
 // known accepts any name if the configuration lists none of that kind.

@@ -35,6 +35,8 @@ const (
 	// AuditLogServiceGetCheckpointProcedure is the procedure name of the AuditLogService's
 	// GetCheckpoint RPC.
 	AuditLogServiceGetCheckpointProcedure = "/sallyport.audit.v1.AuditLogService/GetCheckpoint"
+	// AuditServiceAwaitAppendsProcedure is the procedure name of the AuditService's AwaitAppends RPC.
+	AuditServiceAwaitAppendsProcedure = "/sallyport.audit.v1.AuditService/AwaitAppends"
 	// AuditServiceAppendProcedure is the procedure name of the AuditService's Append RPC.
 	AuditServiceAppendProcedure = "/sallyport.audit.v1.AuditService/Append"
 	// AuditServiceAppendBatchProcedure is the procedure name of the AuditService's AppendBatch RPC.
@@ -193,6 +195,14 @@ func (h auditLogServiceHandler) getCheckpoint(ctx context.Context, _ connect.Spe
 }
 
 var (
+	auditServiceAwaitAppendsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_audit_v1_audit_proto.Services().ByName("AuditService").Methods().ByName("AwaitAppends"),
+			Procedure:        AuditServiceAwaitAppendsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 	auditServiceAppendSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -236,6 +246,8 @@ var (
 
 // AuditServiceClient is a client for the sallyport.audit.v1.AuditService service.
 type AuditServiceClient interface {
+	// AwaitAppends returns once every transaction that has begun to add a record has ended.
+	AwaitAppends(context.Context, *v1.AwaitAppendsRequest) (*v1.AwaitAppendsResponse, error)
 	// Append returns once the record is durable.
 	Append(context.Context, *v1.AppendRequest) (*v1.AppendResponse, error)
 	// AppendBatch adds records of any tenants in one commit. No record can fail another, and one that is there already stays as it is.
@@ -256,6 +268,8 @@ func NewAuditServiceClient(client *connect.Client) AuditServiceClient {
 
 // AuditServiceHandler is an implementation of the sallyport.audit.v1.AuditService service.
 type AuditServiceHandler interface {
+	// AwaitAppends returns once every transaction that has begun to add a record has ended.
+	AwaitAppends(context.Context, *v1.AwaitAppendsRequest) (*v1.AwaitAppendsResponse, error)
 	// Append returns once the record is durable.
 	Append(context.Context, *v1.AppendRequest) (*v1.AppendResponse, error)
 	// AppendBatch adds records of any tenants in one commit. No record can fail another, and one that is there already stays as it is.
@@ -273,6 +287,7 @@ type AuditServiceHandler interface {
 func RegisterAuditServiceHandler(server *connect.Server, svc AuditServiceHandler) {
 	adapter := auditServiceHandler{svc: svc}
 	server.Register(
+		connect.Method{Spec: auditServiceAwaitAppendsSpec(), Handler: adapter.awaitAppends},
 		connect.Method{Spec: auditServiceAppendSpec(), Handler: adapter.append},
 		connect.Method{Spec: auditServiceAppendBatchSpec(), Handler: adapter.appendBatch},
 		connect.Method{Spec: auditServiceGetVersionSpec(), Handler: adapter.getVersion},
@@ -283,6 +298,10 @@ func RegisterAuditServiceHandler(server *connect.Server, svc AuditServiceHandler
 
 // UnimplementedAuditServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedAuditServiceHandler struct{}
+
+func (UnimplementedAuditServiceHandler) AwaitAppends(context.Context, *v1.AwaitAppendsRequest) (*v1.AwaitAppendsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.audit.v1.AuditService.AwaitAppends is not implemented")
+}
 
 func (UnimplementedAuditServiceHandler) Append(context.Context, *v1.AppendRequest) (*v1.AppendResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.audit.v1.AuditService.Append is not implemented")
@@ -306,6 +325,14 @@ func (UnimplementedAuditServiceHandler) ReadSealed(context.Context, *v1.ReadSeal
 
 type auditServiceClient struct {
 	client *connect.Client
+}
+
+func (c *auditServiceClient) AwaitAppends(ctx context.Context, req *v1.AwaitAppendsRequest) (*v1.AwaitAppendsResponse, error) {
+	var res v1.AwaitAppendsResponse
+	if err := c.client.CallUnary(ctx, auditServiceAwaitAppendsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
 }
 
 func (c *auditServiceClient) Append(ctx context.Context, req *v1.AppendRequest) (*v1.AppendResponse, error) {
@@ -349,6 +376,18 @@ func (c *auditServiceClient) ReadSealed(ctx context.Context, req *v1.ReadSealedR
 }
 
 type auditServiceHandler struct{ svc AuditServiceHandler }
+
+func (h auditServiceHandler) awaitAppends(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.AwaitAppendsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.AwaitAppends(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
 
 func (h auditServiceHandler) append(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
 	var req v1.AppendRequest

@@ -248,9 +248,9 @@ type TokenServiceClient interface {
 	WhoAmI(context.Context, *v1.WhoAmIRequest) (*v1.WhoAmIResponse, error)
 	// CreateToken mints a token. Only its hash is kept, so this is the one time that it is shown.
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
-	// ListTokens lists the tenant's tokens, oldest first, without their values.
+	// ListTokens lists the tenant's tokens, oldest first, without their values. A member gets their own.
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
-	// RevokeToken ends a token. No request that arrives after it returns can use that token.
+	// RevokeToken ends a token. No request that arrives after it returns can use that token. All but admins end only their own.
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
 }
 
@@ -266,9 +266,9 @@ type TokenServiceHandler interface {
 	WhoAmI(context.Context, *v1.WhoAmIRequest) (*v1.WhoAmIResponse, error)
 	// CreateToken mints a token. Only its hash is kept, so this is the one time that it is shown.
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
-	// ListTokens lists the tenant's tokens, oldest first, without their values.
+	// ListTokens lists the tenant's tokens, oldest first, without their values. A member gets their own.
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
-	// RevokeToken ends a token. No request that arrives after it returns can use that token.
+	// RevokeToken ends a token. No request that arrives after it returns can use that token. All but admins end only their own.
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
 }
 

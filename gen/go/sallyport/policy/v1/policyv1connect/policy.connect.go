@@ -30,6 +30,8 @@ const (
 	RuleServiceCheckPredicateProcedure = "/sallyport.policy.v1.RuleService/CheckPredicate"
 	// RuleServiceListLabelsProcedure is the procedure name of the RuleService's ListLabels RPC.
 	RuleServiceListLabelsProcedure = "/sallyport.policy.v1.RuleService/ListLabels"
+	// RuleServiceListPausesProcedure is the procedure name of the RuleService's ListPauses RPC.
+	RuleServiceListPausesProcedure = "/sallyport.policy.v1.RuleService/ListPauses"
 	// RuleServiceListRulesProcedure is the procedure name of the RuleService's ListRules RPC.
 	RuleServiceListRulesProcedure = "/sallyport.policy.v1.RuleService/ListRules"
 	// PolicyServiceDecideProcedure is the procedure name of the PolicyService's Decide RPC.
@@ -52,6 +54,8 @@ const (
 	PolicyServiceRejudgeProcedure = "/sallyport.policy.v1.PolicyService/Rejudge"
 	// PolicyServiceConfirmProcedure is the procedure name of the PolicyService's Confirm RPC.
 	PolicyServiceConfirmProcedure = "/sallyport.policy.v1.PolicyService/Confirm"
+	// PolicyServiceSetPauseProcedure is the procedure name of the PolicyService's SetPause RPC.
+	PolicyServiceSetPauseProcedure = "/sallyport.policy.v1.PolicyService/SetPause"
 	// PolicyServiceApplyProcedure is the procedure name of the PolicyService's Apply RPC.
 	PolicyServiceApplyProcedure = "/sallyport.policy.v1.PolicyService/Apply"
 )
@@ -73,6 +77,14 @@ var (
 			IdempotencyLevel: connect.IdempotencyNoSideEffects,
 		}
 	})
+	ruleServiceListPausesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_policy_v1_policy_proto.Services().ByName("RuleService").Methods().ByName("ListPauses"),
+			Procedure:        RuleServiceListPausesProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 	ruleServiceListRulesSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType:       connect.StreamTypeUnary,
@@ -89,7 +101,9 @@ type RuleServiceClient interface {
 	CheckPredicate(context.Context, *v1.CheckPredicateRequest) (*v1.CheckPredicateResponse, error)
 	// ListLabels lists every label, by name.
 	ListLabels(context.Context, *v1.ListLabelsRequest) (*v1.ListLabelsResponse, error)
-	// ListRules lists every rule, by name.
+	// ListPauses lists the pauses in force, oldest first.
+	ListPauses(context.Context, *v1.ListPausesRequest) (*v1.ListPausesResponse, error)
+	// ListRules lists every rule, by name. A team's token gets those of its scope.
 	ListRules(context.Context, *v1.ListRulesRequest) (*v1.ListRulesResponse, error)
 }
 
@@ -105,7 +119,9 @@ type RuleServiceHandler interface {
 	CheckPredicate(context.Context, *v1.CheckPredicateRequest) (*v1.CheckPredicateResponse, error)
 	// ListLabels lists every label, by name.
 	ListLabels(context.Context, *v1.ListLabelsRequest) (*v1.ListLabelsResponse, error)
-	// ListRules lists every rule, by name.
+	// ListPauses lists the pauses in force, oldest first.
+	ListPauses(context.Context, *v1.ListPausesRequest) (*v1.ListPausesResponse, error)
+	// ListRules lists every rule, by name. A team's token gets those of its scope.
 	ListRules(context.Context, *v1.ListRulesRequest) (*v1.ListRulesResponse, error)
 }
 
@@ -116,6 +132,7 @@ func RegisterRuleServiceHandler(server *connect.Server, svc RuleServiceHandler) 
 	server.Register(
 		connect.Method{Spec: ruleServiceCheckPredicateSpec(), Handler: adapter.checkPredicate},
 		connect.Method{Spec: ruleServiceListLabelsSpec(), Handler: adapter.listLabels},
+		connect.Method{Spec: ruleServiceListPausesSpec(), Handler: adapter.listPauses},
 		connect.Method{Spec: ruleServiceListRulesSpec(), Handler: adapter.listRules},
 	)
 }
@@ -129,6 +146,10 @@ func (UnimplementedRuleServiceHandler) CheckPredicate(context.Context, *v1.Check
 
 func (UnimplementedRuleServiceHandler) ListLabels(context.Context, *v1.ListLabelsRequest) (*v1.ListLabelsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.policy.v1.RuleService.ListLabels is not implemented")
+}
+
+func (UnimplementedRuleServiceHandler) ListPauses(context.Context, *v1.ListPausesRequest) (*v1.ListPausesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.policy.v1.RuleService.ListPauses is not implemented")
 }
 
 func (UnimplementedRuleServiceHandler) ListRules(context.Context, *v1.ListRulesRequest) (*v1.ListRulesResponse, error) {
@@ -150,6 +171,14 @@ func (c *ruleServiceClient) CheckPredicate(ctx context.Context, req *v1.CheckPre
 func (c *ruleServiceClient) ListLabels(ctx context.Context, req *v1.ListLabelsRequest) (*v1.ListLabelsResponse, error) {
 	var res v1.ListLabelsResponse
 	if err := c.client.CallUnary(ctx, ruleServiceListLabelsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *ruleServiceClient) ListPauses(ctx context.Context, req *v1.ListPausesRequest) (*v1.ListPausesResponse, error) {
+	var res v1.ListPausesResponse
+	if err := c.client.CallUnary(ctx, ruleServiceListPausesSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -183,6 +212,18 @@ func (h ruleServiceHandler) listLabels(ctx context.Context, _ connect.Spec, stre
 		return err
 	}
 	res, err := h.svc.ListLabels(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h ruleServiceHandler) listPauses(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListPausesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListPauses(ctx, &req)
 	if err != nil {
 		return err
 	}
@@ -274,6 +315,14 @@ var (
 			IdempotencyLevel: connect.IdempotencyIdempotent,
 		}
 	})
+	policyServiceSetPauseSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_policy_v1_policy_proto.Services().ByName("PolicyService").Methods().ByName("SetPause"),
+			Procedure:        PolicyServiceSetPauseProcedure,
+			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
 	policyServiceApplySpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType:       connect.StreamTypeUnary,
@@ -304,6 +353,8 @@ type PolicyServiceClient interface {
 	Rejudge(context.Context, *v1.RejudgeRequest) (*v1.RejudgeResponse, error)
 	// Confirm notes that a person has read a rule against the tools as of a pin.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
+	// SetPause makes or lifts a pause, and records that.
+	SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error)
 	// Apply checks rules and, unless it is a dry run, saves them in one transaction.
 	Apply(context.Context, *v1.ApplyRequest) (*v1.ApplyResponse, error)
 }
@@ -334,6 +385,8 @@ type PolicyServiceHandler interface {
 	Rejudge(context.Context, *v1.RejudgeRequest) (*v1.RejudgeResponse, error)
 	// Confirm notes that a person has read a rule against the tools as of a pin.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
+	// SetPause makes or lifts a pause, and records that.
+	SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error)
 	// Apply checks rules and, unless it is a dry run, saves them in one transaction.
 	Apply(context.Context, *v1.ApplyRequest) (*v1.ApplyResponse, error)
 }
@@ -352,6 +405,7 @@ func RegisterPolicyServiceHandler(server *connect.Server, svc PolicyServiceHandl
 		connect.Method{Spec: policyServiceForeseeRulesSpec(), Handler: adapter.foreseeRules},
 		connect.Method{Spec: policyServiceRejudgeSpec(), Handler: adapter.rejudge},
 		connect.Method{Spec: policyServiceConfirmSpec(), Handler: adapter.confirm},
+		connect.Method{Spec: policyServiceSetPauseSpec(), Handler: adapter.setPause},
 		connect.Method{Spec: policyServiceApplySpec(), Handler: adapter.apply},
 	)
 }
@@ -393,6 +447,10 @@ func (UnimplementedPolicyServiceHandler) Rejudge(context.Context, *v1.RejudgeReq
 
 func (UnimplementedPolicyServiceHandler) Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.policy.v1.PolicyService.Confirm is not implemented")
+}
+
+func (UnimplementedPolicyServiceHandler) SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.policy.v1.PolicyService.SetPause is not implemented")
 }
 
 func (UnimplementedPolicyServiceHandler) Apply(context.Context, *v1.ApplyRequest) (*v1.ApplyResponse, error) {
@@ -470,6 +528,14 @@ func (c *policyServiceClient) Rejudge(ctx context.Context, req *v1.RejudgeReques
 func (c *policyServiceClient) Confirm(ctx context.Context, req *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
 	var res v1.ConfirmResponse
 	if err := c.client.CallUnary(ctx, policyServiceConfirmSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *policyServiceClient) SetPause(ctx context.Context, req *v1.SetPauseRequest) (*v1.SetPauseResponse, error) {
+	var res v1.SetPauseResponse
+	if err := c.client.CallUnary(ctx, policyServiceSetPauseSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -587,6 +653,18 @@ func (h policyServiceHandler) confirm(ctx context.Context, _ connect.Spec, strea
 		return err
 	}
 	res, err := h.svc.Confirm(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h policyServiceHandler) setPause(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SetPauseRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.SetPause(ctx, &req)
 	if err != nil {
 		return err
 	}
