@@ -109,7 +109,12 @@ rules: [{name: strangers, tool: transfer, when: '"untrusted" in conversation.mar
 	coder.In("chat-42").Call("talker__count", `{}`).Ran()
 	suspect := coder.In("chat-42").Call("bank__transfer", `{"to":"US133000000121212121212","amount":40}`).Held()
 
+	s.Apply(`servers: [{name: tracker, url: "https://tracker.example/mcp", per_user: true, headers: {X-Key: "${secret:own/key}"}}]`)
+	s.Visitor("alice").Submit("/logins/tracker", "key", "key", "value", "hers")
+	s.Must("pause", "--server", "laptop", "--reason", "Until the new build is checked")
+
 	pages := map[string]string{
+		"login": "/logins/tracker", "consent": s.App("Claude Code").Page(),
 		"suspect": "/approvals/" + suspect, "conversation": "/conversations/chat-42",
 		"inbox": "/", "ticket": "/approvals/" + ticket, "task": "/approvals/" + task, "again": "/approvals/" + again, "paid": "/approvals/" + paid,
 		"edit": "/approvals/" + edit, "question": "/questions/" + question, "history": "/approvals", "story": "/audit/" + paid, "missing": "/approvals/apr_unknown",
@@ -118,7 +123,7 @@ rules: [{name: strangers, tool: transfer, when: '"untrusted" in conversation.mar
 		"new-launched": "/new/server?kind=launched", "new-script": "/new/server?kind=script", "new-broker": "/new/server?kind=broker",
 		"edit-rule": "/rules/large-transfers/edit", "edit-user": "/people/alice/edit", "edit-agent": "/agents/bookkeeper/edit", "link": "/sign-in/link",
 	}
-	for _, name := range []string{"sign-in", "account", "remembered", "runs", "servers", "rules", "audit", "certificates", "people", "groups", "agents", "tokens", "secrets", "labels", "conversations"} {
+	for _, name := range []string{"sign-in", "account", "remembered", "runs", "servers", "rules", "audit", "certificates", "people", "groups", "agents", "tokens", "secrets", "logins", "pause", "labels", "conversations"} {
 		pages[name] = "/" + name
 	}
 	return s.Tenant, pages

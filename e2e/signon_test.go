@@ -32,7 +32,12 @@ type company struct {
 }
 
 func newCompany(t *testing.T, tenant *harness.Tenant, rules string) company {
+	return companyWith(t, tenant, rules, provider.Habits{})
+}
+
+func companyWith(t *testing.T, tenant *harness.Tenant, rules string, habits provider.Habits) company {
 	c := company{remoteScene(tenant, rules), t, provider.Start(t), "/t/" + tenant.Name + "/mcp"}
+	c.provider.Set(func() { c.provider.Habits = habits })
 	secret := rand.Text()
 	c.provider.AddClient("sallyport", secret, c.URL+"/sign-on/"+c.Name+"/callback")
 	c.SetSecret("sso/client", secret)
@@ -221,7 +226,6 @@ func TestSettingsOfSignOnAreCheckedWhenApplied(t *testing.T) {
 	t.Parallel()
 	c := newCompany(t, harness.NewTenant(t), allowAll)
 	for config, words := range map[string]string{
-		c.settings("mcp_audience: sallyport"):                                  "must differ from client_id",
 		c.settings("member_groups: []"):                                        "is empty",
 		strings.Replace(c.settings(""), "${secret:sso/client}", "pasted", 1):   "must be a reference",
 		strings.Replace(c.settings(""), "sso/client", "sso/missing", 1):        "no secret sso/missing",
@@ -240,12 +244,12 @@ func TestSettingsOfSignOnAreCheckedWhenApplied(t *testing.T) {
 func TestTheEndpointIsAResourceServerOfTheTenantsProvider(t *testing.T) {
 	t.Parallel()
 	c, other := newCompany(t, harness.NewTenant(t), allowAll), provider.Start(t)
+	c.Apply(c.settings("mcp_sign_in: provider"))
 	metadata := c.URL + "/.well-known/oauth-protected-resource" + c.mcp
 	assert.Equal(t, `Bearer realm="sallyport", resource_metadata="`+metadata+`", scope="openid email profile"`, harness.Get(t, c.URL+c.mcp).Header.Get("WWW-Authenticate"))
 	assert.JSONEq(t, `{"resource":"`+c.URL+c.mcp+`/bank","resource_name":"Sallyport","authorization_servers":["`+c.provider.URL+`"],
 		"scopes_supported":["openid","email","profile"],"bearer_methods_supported":["header"]}`, harness.Get(t, metadata+"/bank").Body)
-	assert.Equal(t, `Bearer realm="sallyport"`, harness.Get(t, c.URL+"/mcp").Header.Get("WWW-Authenticate"))
-	assert.Equal(t, http.StatusNotFound, harness.Get(t, c.URL+"/.well-known/oauth-protected-resource/mcp").Status)
+	assert.NotContains(t, harness.Get(t, c.URL+"/.well-known/oauth-protected-resource/mcp").Body, c.provider.URL)
 
 	kim := employee("kim", "staff")
 	forged := c.Connect(other.Sign(kim, provider.Claims{"iss": c.provider.URL, "aud": c.URL + c.mcp}), c.mcp, toolserver.Stateless)
@@ -325,6 +329,7 @@ func TestTheOfficialTypeScriptClientsSignInByThemselves(t *testing.T) {
 	t.Parallel()
 	d := harness.Start(t, harness.Options{Args: []string{"--allow-private=127.0.0.1/32"}})
 	c := newCompany(t, d.Default(t), allowAll)
+	c.Apply(c.settings("mcp_sign_in: provider"))
 	c.provider.Set(func() { c.provider.Person = employee("kim", "staff") })
 	client := harness.StartTypeScript(t)
 	for i, version := range []string{"sdk", "legacy", "auto"} {

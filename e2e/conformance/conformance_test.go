@@ -4,6 +4,7 @@
 package conformance_test
 
 import (
+	"bufio"
 	"fmt"
 	"net"
 	"net/http/httptest"
@@ -12,11 +13,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/sallyport-mcp/sallyport/e2e/fixtures/toolserver"
 	"github.com/sallyport-mcp/sallyport/e2e/internal/harness"
@@ -83,3 +86,33 @@ func withToken(t *testing.T, gateway, token string) string {
 	})
 	return front.URL
 }
+
+func TestTheAuthorizationServerPassesItsScenarios(t *testing.T) {
+	tenant := harness.NewTenant(t)
+	tenant.Apply(`agents: [{name: suite, owner: admin}]`)
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, free.Close())
+	_, port, _ := net.SplitHostPort(free.Addr().String()) // a listener's address has one
+	registered := tenant.Post("/oauth/register", "application/json", `{"redirect_uris":["http://127.0.0.1/callback"]}`)
+
+	suite := exec.CommandContext(t.Context(), "node", "node_modules/.bin/conformance", "authorization", "--url", tenant.URL,
+		"--client-id="+gjson.Get(registered.Body, "client_id").Str, "--resource", tenant.URL+"/mcp", "--port", port)
+	printed, err := suite.StdoutPipe()
+	require.NoError(t, err)
+	suite.Stderr = suite.Stdout
+	require.NoError(t, suite.Start())
+	var report strings.Builder
+	for lines := bufio.NewScanner(printed); lines.Scan(); {
+		fmt.Fprintln(&report, lines.Text())
+		if page := consentPage.FindString(lines.Text()); page != "" {
+			harness.Get(t, tenant.Visitor("admin").Allow(page, "suite").String())
+		}
+	}
+	t.Log(report.String())
+	require.NoError(t, suite.Wait())
+	require.Equal(t, 2, strings.Count(report.String(), "\n✓ "))
+	require.Len(t, tenant.List("token", "list", "--agent", "suite"), 1, "the grant was skipped")
+}
+
+var consentPage = regexp.MustCompile(`http://\S+/oauth/authorize\?\S+`)

@@ -136,7 +136,11 @@ type desk struct {
 }
 
 func newDesk(t *testing.T, client realClient) *desk {
-	d := &desk{realClient: client, t: t, tenant: harness.NewTenant(t), model: standin.Start(t), home: harness.Dir(t), project: harness.Dir(t)}
+	return deskAt(t, client, harness.NewTenant(t))
+}
+
+func deskAt(t *testing.T, client realClient, tenant *harness.Tenant) *desk {
+	d := &desk{realClient: client, t: t, tenant: tenant, model: standin.Start(t), home: harness.Dir(t), project: harness.Dir(t)}
 	d.setenv("HOME="+d.home, "TMPDIR="+harness.Dir(t), "PATH="+os.Getenv("PATH"))
 	d.setenv("HTTPS_PROXY="+d.model.URL, "HTTP_PROXY="+d.model.URL, "NO_PROXY=127.0.0.1")
 	d.prepare(d)

@@ -30,11 +30,13 @@ func (v *vault) employee(email, group string) *vault {
 }
 
 // consent does what the script of Vault's sign-in page does: it asks for a code, and goes back with it.
-func (v *vault) consent(page string) {
+func (v *vault) consent(page string) { harness.Get(v.t, v.callback(page)) }
+
+func (v *vault) callback(page string) string {
 	asked, err := url.Parse(page)
 	require.NoError(v.t, err)
 	given := v.do(http.MethodGet, strings.TrimPrefix(asked.RequestURI(), "/ui/vault/"), "")
-	harness.Get(v.t, asked.Query().Get("redirect_uri")+"?"+url.Values{"code": {given.Get("code").Str}, "state": {given.Get("state").Str}}.Encode())
+	return asked.Query().Get("redirect_uri") + "?" + url.Values{"code": {given.Get("code").Str}, "state": {given.Get("state").Str}}.Encode()
 }
 
 // Vault is an OpenID provider too, and one that was not written for these tests.
@@ -57,7 +59,7 @@ sign_on:
   client_secret: ${secret:sso/client}
   scopes: [email, groups]
 servers: [{<bank>}]
-agents: [{name: coder, owner: admin, servers: [bank]}]
+agents: [{name: coder, per_user: finance, servers: [bank]}]
 rules: [{name: all, effect: needs_approval, approvers: [{group: finance}]}]`)
 
 	home := harness.Dir(t)
@@ -65,7 +67,10 @@ rules: [{name: all, effect: needs_approval, approvers: [{group: finance}]}]`)
 	saved, err := os.ReadFile(filepath.Join(home, "login.json"))
 	require.NoError(t, err)
 
-	coder := tenant.Agent("coder")
+	// Vault sees one ordinary client, and an MCP client signs in at Sallyport.
+	browser, app := tenant.Stranger(), tenant.App("Notes")
+	browser.Get(strings.TrimPrefix(kim.callback(browser.Get("/sign-on/"+tenant.Name).Header.Get("Location")), tenant.URL))
+	coder := app.With(app.SignIn(browser, "coder"))
 	ref := coder.Call("bank__balance", `{}`).Held()
 	tenant.Run(gjson.GetBytes(saved, "token").Str, "approval", "approve", ref).OK(t)
 	coder.Resume(ref).Ran()

@@ -61,6 +61,7 @@ var table = map[string]Who{
 	gatewayv1connect.PauseServicePauseProcedure:      Admin | Service,
 	gatewayv1connect.PauseServiceUnpauseProcedure:    Admin,
 	policyv1connect.RuleServiceListPausesProcedure:   people | Service | Team,
+	policyv1connect.PolicyServiceGetPausesProcedure:  Gateway,
 	policyv1connect.PolicyServiceSetPauseProcedure:   Gateway,
 	auditv1connect.AuditServiceAwaitAppendsProcedure: Gateway,
 
@@ -94,6 +95,13 @@ var table = map[string]Who{
 	identityv1connect.FederationServiceBeginProcedure:     Gateway,
 	identityv1connect.FederationServiceCompleteProcedure:  Gateway,
 
+	gatewayv1connect.ConsentServiceReadConsentProcedure:            people,
+	gatewayv1connect.ConsentServiceAnswerConsentProcedure:          people,
+	identityv1connect.ClientTokenServiceListOfferedAgentsProcedure: Gateway,
+	identityv1connect.ClientTokenServiceAuthorizeProcedure:         Gateway,
+	identityv1connect.ClientTokenServiceExchangeProcedure:          Gateway,
+	identityv1connect.ClientTokenServiceSurrenderProcedure:         Gateway,
+
 	gatewayv1connect.UserServiceDisableUserProcedure:        Admin,
 	gatewayv1connect.UserServiceEnableUserProcedure:         Admin,
 	identityv1connect.TenantServiceListTenantsProcedure:     Operator,
@@ -120,10 +128,16 @@ var table = map[string]Who{
 
 	registryv1connect.SecretServiceResealProcedure: Operator,
 
-	// A login lends the tenant a person's account.
-	registryv1connect.ServerLoginServiceStartLoginProcedure:  Admin,
-	registryv1connect.ServerLoginServiceFinishLoginProcedure: Admin,
-	registryv1connect.ServerLoginServiceLogoutProcedure:      Admin,
+	// The registry leaves the tenant's one login to admins, since that lends a person's account to everybody.
+	registryv1connect.ServerLoginServiceStartLoginProcedure:  people,
+	registryv1connect.ServerLoginServiceFinishLoginProcedure: people,
+	registryv1connect.ServerLoginServiceLogoutProcedure:      people,
+	registryv1connect.ServerLoginServiceSetOwnKeysProcedure:  people,
+	registryv1connect.ServerLoginServiceGetOwnLoginProcedure: people,
+	registryv1connect.ServerLoginServiceListLoginsProcedure:  people,
+	registryv1connect.RegistryServiceFindLoginsProcedure:     Gateway,
+	registryv1connect.RegistryServiceEndLoginsProcedure:      Gateway,
+	identityv1connect.IdentityServiceListRetiredProcedure:    Gateway,
 	registryv1connect.RegistryServiceRejectTokenProcedure:    Gateway,
 
 	policyv1connect.RuleServiceListRulesProcedure:      Admin | Auditor | Service | Team,

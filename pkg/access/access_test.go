@@ -29,7 +29,8 @@ var (
 	service  = &commonv1.Caller{Tenant: terms.DefaultTenant, Kind: terms.Service}
 	agent    = &commonv1.Caller{Tenant: terms.DefaultTenant, Kind: terms.Agent}
 	run      = &commonv1.Caller{Tenant: terms.DefaultTenant, Kind: terms.Run}
-	everyone = []*commonv1.Caller{operator, admin, member, auditor, service, agent, run}
+	team     = &commonv1.Caller{Tenant: terms.DefaultTenant, Kind: terms.Service, Scope: "web"}
+	everyone = []*commonv1.Caller{operator, admin, member, auditor, service, team, agent, run}
 )
 
 // procedures returns the RPCs of each proto service. It starts from the files, so that it misses none that the table forgot to import.
@@ -126,8 +127,8 @@ func TestOnlyTheOperatorCreatesTenants(t *testing.T) {
 }
 
 func TestOnlyAdminsAndServiceTokensConfigure(t *testing.T) {
-	admitsOnly(t, gatewayv1connect.ConfigServiceApplyProcedure, operator, admin, service)
-	admitsOnly(t, registryv1connect.SecretServiceSetSecretProcedure, operator, admin, service)
+	admitsOnly(t, gatewayv1connect.ConfigServiceApplyProcedure, operator, admin, service, team)
+	admitsOnly(t, registryv1connect.SecretServiceSetSecretProcedure, operator, admin, service, team)
 }
 
 func TestARefusalSaysWhomTheRPCIsFor(t *testing.T) {

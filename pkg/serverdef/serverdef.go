@@ -33,6 +33,24 @@ func NeedsLogin(server *registryv1.Server) bool {
 	return server.GetOauth() != nil && server.Oauth.Grant != "client_credentials"
 }
 
+// OwnPrefix starts the references that, at a server which is declared per_user, stand for each person's own value.
+const OwnPrefix = "own/"
+
+// IsOwn reports whether a server's reference stands for each person's own value.
+func IsOwn(server *registryv1.Server, reference string) bool {
+	return server.GetPerUser() && strings.HasPrefix(reference, OwnPrefix)
+}
+
+// OwnKeys names the values that a server needs of each person.
+func OwnKeys(server *registryv1.Server) (keys []string) {
+	for _, reference := range References(server) {
+		if IsOwn(server, reference) {
+			keys = append(keys, strings.TrimPrefix(reference, OwnPrefix))
+		}
+	}
+	return keys
+}
+
 // References names the secrets that it takes to reach a server: each NAME/KEY that it is sent, and any AccessToken.
 // An OAuth client's secret is not among them.
 func References(server *registryv1.Server) []string {

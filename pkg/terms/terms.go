@@ -40,6 +40,9 @@ const (
 	SelfService = "self-service"
 )
 
+// AccessTokenPrefix starts the access token of a client that has signed in at Sallyport.
+const AccessTokenPrefix = "sallyport_access_"
+
 // SignInLink is a one-time link between Sallyport's address and the code.
 const SignInLink = "/sign-in/link?code="
 

@@ -20,6 +20,8 @@ type api struct {
 	brokers       gatewayv1connect.BrokerServiceClient
 	certificates  workflowv1connect.CertificateServiceClient
 	config        gatewayv1connect.ConfigServiceClient
+	consent       gatewayv1connect.ConsentServiceClient
+	logins        registryv1connect.ServerLoginServiceClient
 	conversations gatewayv1connect.ConversationServiceClient
 	directory     identityv1connect.DirectoryServiceClient
 	evidence      gatewayv1connect.EvidenceServiceClient
@@ -46,6 +48,8 @@ func newAPI(transport connect.Transport) api {
 		brokers:       gatewayv1connect.NewBrokerServiceClient(client),
 		certificates:  workflowv1connect.NewCertificateServiceClient(client),
 		config:        gatewayv1connect.NewConfigServiceClient(client),
+		consent:       gatewayv1connect.NewConsentServiceClient(client),
+		logins:        registryv1connect.NewServerLoginServiceClient(client),
 		conversations: gatewayv1connect.NewConversationServiceClient(client),
 		directory:     identityv1connect.NewDirectoryServiceClient(client),
 		evidence:      gatewayv1connect.NewEvidenceServiceClient(client),

@@ -2,6 +2,7 @@ package console
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -43,5 +44,15 @@ func (c cookies) get(r *http.Request, name string) string {
 		return ""
 	}
 	value, _ := url.QueryUnescape(cookie.Value) // a damaged one is empty
+	return value
+}
+
+// setBytes is set for what is no text.
+func (c cookies) setBytes(w http.ResponseWriter, name string, value []byte, lifetime time.Duration) {
+	c.set(w, name, base64.RawURLEncoding.EncodeToString(value), lifetime)
+}
+
+func (c cookies) getBytes(r *http.Request, name string) []byte {
+	value, _ := base64.RawURLEncoding.DecodeString(c.get(r, name)) // a damaged one does not open
 	return value
 }

@@ -84,6 +84,15 @@ var routes = map[string]handler{
 	"/agents/{name}/edit": editAgent,
 	"POST /remove/agent":  remove(terms.Agent, "/agents"),
 
+	"GET /oauth/authorize":  consentPage,
+	"POST /oauth/authorize": answerConsent,
+
+	"GET /logins":                          loginsPage,
+	"GET /logins/{name}":                   loginPage,
+	"POST /logins/{name}":                  logIn,
+	"POST /logins/{name}/end":              logOut,
+	"GET /logins/{tenant}/{name}/callback": finishLogin,
+
 	"GET /pause":    pausePage,
 	"POST /pause":   pause,
 	"POST /unpause": unpause,

@@ -37,6 +37,7 @@ var (
 		{Path: "lifetime", Label: "Lifetime", Advanced: true, Control: editor.Select, Options: []string{"", "call", "task"},
 			Help: "Each call gets a fresh server, unless this is task. Choose that for one with state."},
 		{Path: "spare", Label: "Spare: start the next call's sandbox ahead", Advanced: true, Control: editor.Flag},
+		{Path: "per_user", Label: "Each person has their own login, or their own ${secret:own/KEY}", Advanced: true, Control: editor.Flag},
 		{Path: "max_concurrent_calls", Label: "Calls at once", Advanced: true, Example: "no limit"},
 	}
 )

@@ -74,10 +74,25 @@ func (v *visit) askToSignIn() {
 	case v.r.Method == http.MethodPost && v.r.URL.Path != "/sign-out":
 		v.carryThroughSignIn(v.draft())
 	case v.r.Method == http.MethodGet && v.r.URL.Path != "/":
-		_ = v.redirect("/sign-in?next=" + url.QueryEscape(v.r.URL.RequestURI()))
+		_ = v.redirect("/sign-in?" + v.signInQuery().Encode())
 	default:
 		_ = v.redirect("/sign-in")
 	}
+}
+
+var resourceTenant = regexp.MustCompile(`^https?://[^/]+/t/([\w.-]+)/`)
+
+// signInQuery leads back to the page, whose query is written anew so that it passes for a localPath.
+// It names the tenant that a link is for, or that an MCP client asks for.
+func (v *visit) signInQuery() url.Values {
+	page := url.URL{Path: v.r.URL.Path, RawQuery: v.r.URL.Query().Encode()}
+	query := url.Values{"next": {page.RequestURI()}}
+	if named := resourceTenant.FindStringSubmatch(v.field("resource")); named != nil {
+		query.Set("tenant", named[1])
+	} else if v.field("tenant") != "" {
+		query.Set("tenant", v.field("tenant"))
+	}
+	return query
 }
 
 var errSessionEnded = connect.NewError(connect.CodeUnauthenticated,
@@ -91,7 +106,7 @@ func (v *visit) carryThroughSignIn(d draft) {
 func signInPage(v *visit) error {
 	provider := v.provider(cmp.Or(v.field("tenant"), v.lastTenant()))
 	provider.Sought = v.field("tenant") != ""
-	return v.show(view.SignIn(provider, v.field("next"), "", ""))
+	return v.show(view.SignIn(provider, v.field("next"), "", v.field("tenant")))
 }
 
 func signInByPassword(v *visit) error {
@@ -138,7 +153,7 @@ func (v *visit) enter(session *identityv1.SignInResponse) error {
 	return v.redirect(localPath(v.field("next")))
 }
 
-var pagePath = regexp.MustCompile(`^(/[\w@+-][\w.@+-]*)+(\?[\w.%+=&-]*)?$`)
+var pagePath = regexp.MustCompile(`^(/[\w@+-]([\w.@+'-]|%27)*)+(\?[\w.%+=&~-]*)?$`)
 
 // localPath returns next if it can only be a page of this site, and else the inbox.
 func localPath(next string) string {

@@ -40,6 +40,7 @@ func (g *Gateway) publicAPI(serving context.Context) (*connect.Server, error) {
 	gatewayv1connect.RegisterReviewServiceHandler(server, review.Service{Peers: g.peers})
 	gatewayv1connect.RegisterConversationServiceHandler(server, conversations.Service{Peers: g.peers})
 	gatewayv1connect.RegisterPauseServiceHandler(server, pausing.Service{Peers: g.peers})
+	gatewayv1connect.RegisterConsentServiceHandler(server, g.signIn)
 	gatewayv1connect.RegisterConfigServiceHandler(server, g)
 	gatewayv1connect.RegisterNotifyServiceHandler(server, g.courier)
 	gatewayv1connect.RegisterEvidenceServiceHandler(server, evidence.Service{Peers: g.peers, Digest: g.pipeline.Digest})
@@ -79,7 +80,7 @@ func (g *Gateway) authorize(next connect.ServerFunc) connect.ServerFunc {
 			return next(ctx, spec, stream)
 		}
 		info, _ := connect.CallInfoForServerContext(ctx)
-		authorization, _ := peers.Place(info.RequestHeader().Get("Authorization")) // a provider's access token is good only at /mcp
+		authorization, _ := peers.Place(info.RequestHeader().Get("Authorization")) // an access token is good only at /mcp
 		identify := g.peers.Identify
 		if access.TakesCode(spec.Procedure) {
 			identify = g.peers.IdentifyOrCode

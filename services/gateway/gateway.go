@@ -15,14 +15,17 @@ import (
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
 	"github.com/redis/go-redis/v9"
+	"github.com/rs/cors"
 
 	identityv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/identity/v1"
+	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/identity/v1/identityv1connect"
 	proxyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/proxy/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/mtls"
 	"github.com/sallyport-mcp/sallyport/pkg/netguard"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 	"github.com/sallyport-mcp/sallyport/pkg/seal"
 	"github.com/sallyport-mcp/sallyport/pkg/wake"
+	"github.com/sallyport-mcp/sallyport/services/gateway/internal/authserver"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/counters"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/endpoint"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/notify"
@@ -61,6 +64,8 @@ type Config struct {
 	Console func(api connect.Transport, publicURL string) http.Handler
 	// Private holds the private addresses that each tenant's notices may be sent to.
 	Private map[string]*netguard.Guard
+	// NoClientDocuments keeps it from fetching the metadata documents of MCP clients.
+	NoClientDocuments bool
 	// Replica is nil for a gateway that runs alone.
 	Replica *Replica
 }
@@ -80,6 +85,7 @@ type Gateway struct {
 	mcp        *http.ServeMux
 	transports map[string]connect.Transport
 	courier    *notify.Courier
+	signIn     authserver.Server
 }
 
 // New returns a gateway. When ctx ends it starts to drain: it is no longer ready, and those who wait are answered.
@@ -101,6 +107,10 @@ func New(ctx context.Context, config Config) (*Gateway, error) {
 	})
 	g.courier = &notify.Courier{Peers: g.peers, PublicURL: config.PublicURL, Private: config.Private}
 	go g.courier.Run(ctx)
+	g.signIn = authserver.Server{
+		Tokens: identityv1connect.NewClientTokenServiceClient(g.peers.Client("identity")), Issuer: config.PublicURL,
+		Key: config.Key.Derive("client ids"), Private: config.Private, NoDocuments: config.NoClientDocuments,
+	}
 	api, err := g.publicAPI(ctx)
 	if err != nil {
 		return nil, err
@@ -115,13 +125,18 @@ func New(ctx context.Context, config Config) (*Gateway, error) {
 	connecthttp.Mount(mux, api, connecthttp.WithReadMaxBytes(config.Limits.Request))
 	connecthttp.Mount(mux, described, connecthttp.WithReadMaxBytes(4<<10))
 	for _, pattern := range endpoint.Patterns() {
-		mux.HandleFunc("GET "+endpoint.MetadataPath+pattern, tools.Metadata)
 		mux.Handle(pattern, tools)
 		g.mcp.Handle(pattern, tools)
 	}
 	mux.Handle("/", config.Console(rpc.InProcess(api, "console"), config.PublicURL))
 	front := http.NewServeMux()
 	front.Handle("/", door(config.Hosts, mux))
+	for pattern, handler := range g.signIn.Routes() {
+		front.Handle(pattern, underOwnHost(config.Hosts, handler))
+	}
+	for _, pattern := range endpoint.Patterns() {
+		front.Handle(endpoint.MetadataPath+pattern, underOwnHost(config.Hosts, cors.AllowAll().Handler(http.HandlerFunc(tools.Metadata))))
+	}
 	// Probes come under any name, and learn nothing.
 	front.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if err := cmp.Or(ctx.Err(), g.Ready(r.Context())); err != nil {

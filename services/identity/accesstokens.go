@@ -38,7 +38,7 @@ func (s *Service) authenticateAccessToken(ctx context.Context, token string, at 
 	}
 	user := found.active(row)
 	if user == nil {
-		return nil, errInactive(row)
+		return nil, found.errInactive(row)
 	} else if person.IssuedAt.Before(row.TokensFrom) {
 		return nil, connect.NewError(connect.CodeUnauthenticated, "the access token is not valid: it is from before its person was disabled")
 	}

@@ -55,6 +55,8 @@ func nameToken(token store.IdentityToken) string {
 	switch {
 	case token.Server != "":
 		return fmt.Sprintf("the %s token %s of the agent %s for %s", token.Kind, token.ID, token.Name, token.Server)
+	case token.Client != "":
+		return fmt.Sprintf("the sign-in %s of the client %s, as %s", token.ID, token.Client, token.Name)
 	case token.Run != "":
 		return fmt.Sprintf("the token %s of %s", token.ID, token.Run)
 	case token.Kind == terms.User && token.Origin != terms.Issued:

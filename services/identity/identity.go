@@ -2,12 +2,12 @@
 package identity
 
 import (
-	"bytes"
 	"context"
 	"embed"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"connectrpc.com/connect/v2"
 	"github.com/jackc/pgx/v5"
@@ -40,6 +40,7 @@ type Service struct {
 func Register(server *connect.Server, pool *pgxpool.Pool, private netguard.Tenants) {
 	service := &Service{pool: pool, store: store.New(pool), providers: signon.NewProviders(private)}
 	identityv1connect.RegisterFederationServiceHandler(server, service)
+	identityv1connect.RegisterClientTokenServiceHandler(server, service)
 	identityv1connect.RegisterIdentityServiceHandler(server, service)
 	identityv1connect.RegisterTenantServiceHandler(server, service)
 	identityv1connect.RegisterTokenServiceHandler(server, service)
@@ -51,14 +52,24 @@ var errUnknownToken = connect.NewError(connect.CodeUnauthenticated, "the token i
 
 // Authenticate reads the token's row every time, so a revocation holds at once on every replica.
 func (s *Service) Authenticate(ctx context.Context, req *identityv1.AuthenticateRequest) (*identityv1.AuthenticateResponse, error) {
-	if req.Resource != nil {
-		return s.authenticateAccessToken(ctx, string(req.Token), req.Resource)
-	}
-	row, err := s.store.Authenticate(ctx, hash(string(req.Token)))
+	token := string(req.Token)
 	switch {
-	case postgres.Missing(err) && req.OrCode && bytes.HasPrefix(req.Token, []byte("sallyport_"+terms.Code)):
+	case req.Resource != nil && strings.HasPrefix(token, terms.AccessTokenPrefix):
+		return s.authenticateClient(ctx, token, req.Resource)
+	case req.Resource != nil:
+		return s.authenticateAccessToken(ctx, token, req.Resource)
+	}
+	res, err := authenticate(ctx, s.store, hash(token), req.OrCode)
+	if errors.Is(err, errUnknownToken) && req.OrCode && strings.HasPrefix(token, "sallyport_"+terms.Code) {
 		return nil, errNoCode
-	case postgres.Missing(err) || row.Kind == terms.Code && !req.OrCode:
+	}
+	return res, err
+}
+
+func authenticate(ctx context.Context, queries *store.Queries, hashed []byte, orCode bool) (*identityv1.AuthenticateResponse, error) {
+	row, err := queries.Authenticate(ctx, hashed)
+	switch {
+	case postgres.Missing(err) || row.Kind == terms.Code && !orCode:
 		return nil, errUnknownToken
 	case err != nil:
 		return nil, err
@@ -88,7 +99,7 @@ func (s *Service) Authenticate(ctx context.Context, req *identityv1.Authenticate
 	case terms.Run:
 		caller.Person, caller.Id, caller.Run = *row.Person, row.Name, row.Run
 	}
-	if row.AgentID != nil && row.Initiator != "" {
+	if row.PerUser != nil && *row.PerUser != "" {
 		caller.Id = ownAgentID(caller.Id, caller.Person)
 	}
 	return &identityv1.AuthenticateResponse{Caller: caller, ExpiresAt: postgres.Timestamp(row.ExpiresAt)}, nil
@@ -105,6 +116,8 @@ func (t tenant) behind(row store.AuthenticateRow) (person *identityv1.User, stan
 		return nil, false
 	case row.Origin == terms.BySignOn:
 		return person, row.IssuedBy == t.signOn.GetIssuer()
+	case row.Origin == terms.ByOAuth && row.Owner != nil && *row.Owner == row.Initiator:
+		return person, true
 	case row.Kind != terms.Run && row.Initiator != "":
 		return person, row.PerUser != nil && slices.Contains(person.Groups, *row.PerUser)
 	}
@@ -151,6 +164,17 @@ func (s *Service) FindEnrolment(ctx context.Context, req *identityv1.FindEnrolme
 		}
 	}
 	return res, nil
+}
+
+// ListRetired returns the ids under which something may still be kept.
+func (s *Service) ListRetired(ctx context.Context, req *identityv1.ListRetiredRequest) (*identityv1.ListRetiredResponse, error) {
+	if len(req.Done) > 0 {
+		if err := s.store.ForgetRetiredPeople(ctx, store.ForgetRetiredPeopleParams{Tenant: rpc.Tenant(ctx), Ids: req.Done}); err != nil {
+			return nil, fmt.Errorf("forgetting people's old ids: %w", err)
+		}
+	}
+	ids, err := s.store.ListRetiredPeople(ctx, rpc.Tenant(ctx))
+	return &identityv1.ListRetiredResponse{PersonIds: ids}, err
 }
 
 func heldGroups(role string, groups []string) []string {

@@ -21,12 +21,14 @@ import (
 type tenant struct {
 	quota  *commonv1.Quota
 	signOn *identityv1.SignOn
+	// clientsAtProvider sends MCP clients to the provider to sign in. Only readTenant sets it.
+	clientsAtProvider bool
 }
 
 func decodeTenant(quota, signOn []byte) (tenant, error) {
 	limits, quotaErr := postgres.Message[commonv1.Quota](quota)
 	settings, signOnErr := postgres.Message[identityv1.SignOn](signOn)
-	return tenant{limits, signon.Complete(settings)}, cmp.Or(quotaErr, signOnErr)
+	return tenant{quota: limits, signOn: signon.Complete(settings)}, cmp.Or(quotaErr, signOnErr)
 }
 
 // readTenant finds nothing set for a tenant that does not exist.
@@ -35,7 +37,9 @@ func readTenant(ctx context.Context, queries *store.Queries, name string) (tenan
 	if err != nil && !postgres.Missing(err) {
 		return tenant{}, err
 	}
-	return decodeTenant(row.Quota, row.SignOn)
+	found, err := decodeTenant(row.Quota, row.SignOn)
+	found.clientsAtProvider = signon.ClientsAtProvider(found.signOn, row.ClientsAtProvider)
+	return found, err
 }
 
 // describe returns a user with the role and the groups that they hold now, whether by the configuration or by a claim.
@@ -109,16 +113,17 @@ func checkPerson(ctx context.Context, queries *store.Queries, kind, name, member
 	case len(rows) == 0:
 		return connect.Errorf(connect.CodeNotFound, "there is no user named %q; they are shown by: sallyport user list", person)
 	case settings.active(rows[0]) == nil:
-		return errInactive(rows[0])
+		return settings.errInactive(rows[0])
 	case group != "" && !slices.Contains(settings.active(rows[0]).Groups, group):
 		return connect.Errorf(connect.CodeFailedPrecondition, "%s is not in %s, whose members have the agent %s", person, group, name)
 	}
 	return nil
 }
 
-func errInactive(user store.IdentityUser) error {
+func (t tenant) errInactive(user store.IdentityUser) error {
 	if user.Disabled {
 		return connect.Errorf(connect.CodePermissionDenied, "%s is disabled; an admin can undo that with: sallyport user enable %s", user.Name, user.Name)
 	}
-	return connect.Errorf(connect.CodePermissionDenied, "%s is in no group that this tenant lets in; ask an admin", user.Name)
+	return connect.Errorf(connect.CodePermissionDenied, "%s is in no group that this tenant lets in; ask an admin%s",
+		user.Name, signon.Ignored(t.signOn, user.ClaimedGroups))
 }

@@ -5,13 +5,15 @@ INSERT INTO identity.tenants (name) VALUES ($1) ON CONFLICT DO NOTHING;
 SELECT name, created_at, quota FROM identity.tenants ORDER BY name;
 
 -- name: GetTenant :one
-SELECT quota, sign_on FROM identity.tenants WHERE name = $1;
+SELECT quota, sign_on, clients_at_provider FROM identity.tenants WHERE name = $1;
 
 -- name: SaveSignOn :exec
-UPDATE identity.tenants SET sign_on = $2 WHERE name = $1;
+UPDATE identity.tenants SET sign_on = $2, clients_at_provider = clients_at_provider AND @undecided::boolean WHERE name = $1;
 
 -- name: ForgetProvider :exec
-WITH sessions AS (UPDATE identity.tokens t SET revoked_at = now() WHERE t.tenant = $1 AND t.origin = 'sign-on' AND t.revoked_at IS NULL)
+WITH sessions AS (
+  UPDATE identity.tokens t SET revoked_at = now() WHERE t.tenant = $1 AND t.revoked_at IS NULL AND (t.origin = 'sign-on'
+    OR t.origin = 'oauth' AND t.initiator IN (SELECT p.name FROM identity.users p WHERE p.tenant = $1 AND p.subject IS NOT NULL)))
 UPDATE identity.users u SET subject = NULL, claimed_groups = '{}', claimed_at = 'epoch', id = gen_random_uuid()
 WHERE u.tenant = $1 AND u.subject IS NOT NULL;
 
@@ -84,8 +86,8 @@ UNION ALL
 SELECT a.name FROM identity.agents a WHERE a.tenant = $1 AND @kind::text = 'agent';
 
 -- name: CreateToken :exec
-INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, expires_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, now() + sqlc.narg(expires_in)::interval);
+INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, client, expires_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, now() + sqlc.narg(expires_in)::interval);
 
 -- name: ListTokens :many
 SELECT sqlc.embed(t), whose.person::text FROM identity.tokens t
@@ -123,7 +125,7 @@ UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 AND 
 
 -- name: Authenticate :one
 SELECT t.id, t.tenant, t.kind, t.name, t.issued_by, t.origin, t.run, t.server, a.id AS agent_id, a.servers, u.name AS person, u.role, u.groups,
-  u.listed, u.claimed_groups, a.per_user, t.initiator, t.expires_at, t.scope, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
+  u.listed, u.claimed_groups, a.per_user, a.owner, t.initiator, t.expires_at, t.scope, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
 FROM identity.tokens t
 JOIN identity.tenants n ON n.name = t.tenant
 LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name
@@ -168,3 +170,38 @@ RETURNING count;
 
 -- name: ClearAttempts :exec
 DELETE FROM identity.password_attempts WHERE tenant = $1 AND name = $2;
+
+-- name: CountClients :one
+SELECT count(*) FROM identity.tokens
+WHERE tenant = $1 AND initiator = $2 AND origin = 'oauth' AND revoked_at IS NULL AND expires_at > now();
+
+-- name: CreateConsent :exec
+WITH ended AS (DELETE FROM identity.consents WHERE ends_at < now())
+INSERT INTO identity.consents (token_id, client_id_hash, resource, redirect_uri, challenge, ends_at)
+VALUES ($1, $2, $3, $4, $5, now() + @lifetime::interval);
+
+-- name: AddClientSecret :one
+-- A consent keeps its newest secrets of each kind, and none outlasts it.
+WITH dropped AS (
+  DELETE FROM identity.client_secrets WHERE hash IN (
+    SELECT s.hash FROM identity.client_secrets s WHERE s.token_id = @token_id AND s.kind = @kind ORDER BY s.created_at DESC OFFSET @kept))
+INSERT INTO identity.client_secrets (hash, token_id, kind, expires_at)
+SELECT @hash, c.token_id, @kind, least(c.ends_at, now() + @lifetime::interval) FROM identity.consents c WHERE c.token_id = @token_id
+RETURNING extract(epoch FROM expires_at - now())::integer;
+
+-- name: FindClientSecret :one
+SELECT sqlc.embed(c), s.kind, s.expires_at, t.tenant, t.hash AS token_hash
+FROM identity.client_secrets s JOIN identity.consents c USING (token_id) JOIN identity.tokens t ON t.id = s.token_id
+WHERE s.hash = $1 AND s.expires_at > now();
+
+-- name: SpendClientSecret :execrows
+UPDATE identity.client_secrets SET spent = true WHERE hash = $1 AND NOT spent;
+
+-- name: StartConsent :exec
+UPDATE identity.tokens t SET expires_at = c.ends_at FROM identity.consents c WHERE t.id = $1 AND c.token_id = t.id;
+
+-- name: ListRetiredPeople :many
+SELECT id FROM identity.retired_people WHERE tenant = $1;
+
+-- name: ForgetRetiredPeople :exec
+DELETE FROM identity.retired_people WHERE tenant = $1 AND id::text = ANY(@ids::text[]);

@@ -24,7 +24,7 @@ import (
 // GetSignOn returns a tenant's settings.
 func (s *Service) GetSignOn(ctx context.Context, req *identityv1.GetSignOnRequest) (*identityv1.GetSignOnResponse, error) {
 	found, err := readTenant(ctx, s.store, req.Tenant)
-	return &identityv1.GetSignOnResponse{SignOn: found.signOn}, err
+	return &identityv1.GetSignOnResponse{SignOn: found.signOn, ClientsAtProvider: found.clientsAtProvider}, err
 }
 
 var errNoSignOn = connect.NewError(connect.CodeNotFound, "that tenant has no single sign-on, or does not exist")
@@ -115,7 +115,7 @@ func newcomer(ctx context.Context, queries *store.Queries, settings tenant, pers
 		return user, connect.Errorf(connect.CodePermissionDenied, "the user %s is the tenant's own, and nobody signs on as them", firstUser)
 	case postgres.Missing(err):
 		if user = (store.IdentityUser{Name: person.Name, ClaimedGroups: person.Groups}); settings.active(user) == nil {
-			return user, errInactive(user)
+			return user, settings.errInactive(user)
 		}
 		return user, nil
 	case err == nil && user.Subject != nil:
@@ -132,8 +132,6 @@ func (s *Service) checkSignOn(ctx context.Context, req *identityv1.ApplyRequest)
 	switch {
 	case err != nil || settings == nil || proto.Equal(stored.signOn, settings) || !maySetSignOn(ctx):
 		return nil, err
-	case settings.McpAudience == settings.ClientId:
-		return &commonv1.Problem{Path: "sign_on.mcp_audience", Message: "must differ from client_id, or an ID token would pass for an access token"}, nil
 	}
 	if _, err := s.providers.Find(ctx, rpc.Tenant(ctx), settings); err != nil {
 		return &commonv1.Problem{Path: "sign_on.issuer", Message: "is no OpenID provider that can be used: " + printable.Short(err.Error(), 600)}, nil //nolint:nilerr // it is the file's fault
@@ -152,7 +150,7 @@ func maySetSignOn(ctx context.Context) bool {
 func applySignOn(ctx context.Context, set *changeset.Set, req *identityv1.ApplyRequest) (tenant, error) {
 	queries, name := store.New(set.Tx), rpc.Tenant(ctx)
 	old, err := readTenant(ctx, queries, name)
-	next := tenant{old.quota, signon.Complete(req.SignOn)}
+	next := tenant{quota: old.quota, signOn: signon.Complete(req.SignOn)}
 	for _, reference := range secretref.Find(req.SignOn.GetClientSecret()) {
 		if !slices.ContainsFunc(req.Secrets, func(source string) bool { return secretref.Within(reference, source) }) {
 			set.Problem("sign_on.client_secret", "there is no secret %s; add it under secrets, or run: sallyport secret set %s", reference, reference)
@@ -164,7 +162,7 @@ func applySignOn(ctx context.Context, set *changeset.Set, req *identityv1.ApplyR
 	if !maySetSignOn(ctx) {
 		set.Problem("sign_on", "only an admin may change or remove sign_on; once one has applied this file, a service token can too")
 	}
-	row := store.SaveSignOnParams{Name: name}
+	row := store.SaveSignOnParams{Name: name, Undecided: next.signOn != nil && next.signOn.McpSignIn == ""}
 	if next.signOn == nil {
 		set.Removed("sign_on", name)
 	} else {

@@ -99,6 +99,8 @@ func mint(ctx context.Context, tx pgx.Tx, token store.CreateTokenParams) (*ident
 	switch {
 	case token.Scope != "":
 		record.Reason += ", within the scope " + token.Scope
+	case token.Client != "":
+		record.Reason += ", to the client " + token.Client
 	case token.Kind == terms.User && token.Origin != terms.Issued:
 		record.Reason += ", who signed in by " + token.Origin
 	case token.Kind != terms.Run && token.Initiator != "":
@@ -182,6 +184,6 @@ func describeToken(row store.IdentityToken, person string) *identityv1.Token {
 	return &identityv1.Token{
 		Id: row.ID, Kind: row.Kind, Name: row.Name, IssuedBy: row.IssuedBy, Origin: row.Origin, CreatedAt: timestamppb.New(row.CreatedAt),
 		ExpiresAt: postgres.Timestamp(row.ExpiresAt), RevokedAt: postgres.Timestamp(row.RevokedAt), Server: row.Server,
-		Person: person, Scope: row.Scope, Run: row.Run,
+		Person: person, Scope: row.Scope, Run: row.Run, Client: row.Client,
 	}
 }

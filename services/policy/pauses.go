@@ -22,6 +22,12 @@ func (s *Service) ListPauses(ctx context.Context, _ *policyv1.ListPausesRequest)
 	return &policyv1.ListPausesResponse{Pauses: found}, err
 }
 
+// GetPauses lists the pauses in force, whoever the caller is.
+func (s *Service) GetPauses(ctx context.Context, _ *policyv1.GetPausesRequest) (*policyv1.GetPausesResponse, error) {
+	found, err := loadPauses(ctx, s.store)
+	return &policyv1.GetPausesResponse{Pauses: found}, err
+}
+
 // SetPause commits a pause with its record, by which the log refuses the calls that it covers, and with a new version of the rules.
 func (s *Service) SetPause(ctx context.Context, req *policyv1.SetPauseRequest) (*policyv1.SetPauseResponse, error) {
 	res, pause, tenant := &policyv1.SetPauseResponse{}, req.Pause, rpc.Tenant(ctx)

@@ -44,7 +44,7 @@ func (d *dialer) launch(ctx context.Context, prepared *program.Program) (*launch
 	spec.Egress = &egress.Policy{Allow: definition.Egress, Dial: d.dialOut}
 	// A script that is only being tried has no name, and keeps nothing.
 	if definition.Name != "" {
-		home, err := s.makeHome(ctx, tenant, definition)
+		home, err := s.makeHome(ctx, tenant, target)
 		if err != nil {
 			return nil, err
 		}

@@ -77,11 +77,14 @@ func (s *Service) Apply(ctx context.Context, req *registryv1.ApplyRequest) (res 
 			}
 			old, digest := stored[server.Name], serverdef.Digest(server)
 			confineServer(ctx, set, ledger, path, old.GetDefinition(), server, secrets)
-			unreachable, err := awaitsLogin(ctx, queries, server)
-			if err != nil {
+			unreachable, err := s.awaitsLogin(ctx, queries, server)
+			switch {
+			case err != nil:
 				return err
-			} else if unreachable {
-				set.Warn(path, "%s takes no calls until an admin has run: sallyport server login %s", server.Name, server.Name)
+			case unreachable && !server.PerUser:
+				set.Warn(path, "%s takes no calls until an admin has run: sallyport server login %[1]s", server.Name)
+			case unreachable && old.GetToolsDigest() == "" && catalog == nil:
+				set.Warn(path, "%s has no tools until an admin pins them with their own login: sallyport server login %[1]s", server.Name)
 			}
 			unreachable = unreachable || server.Broker
 			if unreachable && catalog == nil && digest != old.GetDefinitionDigest() {

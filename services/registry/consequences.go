@@ -2,9 +2,11 @@ package registry
 
 import (
 	"context"
+	"fmt"
 
 	registryv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/changeset"
+	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 	"github.com/sallyport-mcp/sallyport/pkg/serverdef"
 	"github.com/sallyport-mcp/sallyport/services/internal/plans"
 	"github.com/sallyport-mcp/sallyport/services/registry/internal/store"
@@ -23,12 +25,18 @@ func noteEndings(ctx context.Context, set *changeset.Set, old, next *registryv1.
 	if (serverdef.Kept(old) || old.GetBroker()) && (next == nil || serverdef.Digest(old) != serverdef.Digest(next)) {
 		set.Follows(plans.Ends.On(plans.Session, name, "any session that is kept open with "+name+", and its state", reason))
 	}
-	if !serverdef.NeedsLogin(old) || next != nil && binding(old) == binding(next) {
-		return nil
+	switch {
+	case next != nil && old != nil && binding(old) == binding(next):
+	case old.GetPerUser():
+		set.Follows(plans.Ends.On(plans.Login, name, "each person's own login to "+name, reason))
+	case serverdef.NeedsLogin(old):
+		row, err := getLogin(ctx, store.New(set.Tx), old)
+		if err != nil && !postgres.Missing(err) {
+			return fmt.Errorf("reading a server's login: %w", err)
+		}
+		if err == nil && !row.Lapsed {
+			set.Follows(plans.Ends.On(plans.Login, name, "the login to "+name, reason))
+		}
 	}
-	loggedOut, err := awaitsLogin(ctx, store.New(set.Tx), old)
-	if err == nil && !loggedOut {
-		set.Follows(plans.Ends.On(plans.Login, name, "the login to "+name, reason))
-	}
-	return err
+	return nil
 }

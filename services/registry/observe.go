@@ -81,7 +81,9 @@ func observe(ctx context.Context, queries *store.Queries, req *registryv1.Observ
 		return seen, err
 	}
 	shown := readCatalog(server.Definition, req.Catalog)
-	found := pinned.hold(shown, req.MidSession)
+	// What a person is offered depends on their own account, so there too tools may come and go.
+	midSession := req.MidSession || server.Definition.PerUser && server.ToolsDigest != "" && !server.Drifted
+	found := pinned.hold(shown, midSession)
 	if !req.Tolerant {
 		digest, _ := serverdef.ToolsDigest(req.Catalog.Tools) // a catalog that has none is not the pinned one
 		found = finding{drifted: digest != server.ToolsDigest}
@@ -100,7 +102,7 @@ func observe(ctx context.Context, queries *store.Queries, req *registryv1.Observ
 		}
 	case server.ToolsDigest == "":
 		seen.drift = req.Catalog
-	case found.drifted && req.MidSession:
+	case found.drifted && midSession:
 		seen.drift, seen.event = pinned.catalogWith(shown), terms.Drifted
 	case found.drifted:
 		seen.drift, seen.event = req.Catalog, terms.Drifted

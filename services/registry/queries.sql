@@ -35,32 +35,37 @@ ON CONFLICT (tenant, name) DO UPDATE SET mount = excluded.mount, path = excluded
 
 -- name: GetLogin :one
 SELECT sealed, lapsed, person, coalesce(due_at <= clock_timestamp(), false)::boolean AS due
-FROM registry.logins WHERE tenant = $1 AND server = $2 AND binding = $3;
+FROM registry.logins WHERE tenant = $1 AND server = $2 AND binding = $3 AND holder = $4;
 
 -- name: SaveLogin :exec
 -- Nothing is kept for a definition that is only being tried, unless it takes the place of the tokens that were spent on it.
-INSERT INTO registry.logins (tenant, server, binding, sealed, token_hash, due_at, person)
-SELECT s.tenant, s.name, @binding, @sealed, @token_hash, clock_timestamp() + sqlc.narg(due_in)::interval, @person
+INSERT INTO registry.logins (tenant, server, holder, binding, sealed, token_hash, due_at, person)
+SELECT s.tenant, s.name, @holder, @binding, @sealed, @token_hash, clock_timestamp() + sqlc.narg(due_in)::interval, @person
 FROM registry.servers s
 WHERE s.tenant = @tenant AND s.name = @server AND (s.definition_digest = @definition_digest
-  OR EXISTS (SELECT FROM registry.logins l WHERE l.tenant = s.tenant AND l.server = s.name AND l.binding = @binding))
-ON CONFLICT (tenant, server) DO UPDATE SET binding = excluded.binding, sealed = excluded.sealed, token_hash = excluded.token_hash,
-  due_at = excluded.due_at, person = excluded.person, lapsed = false;
+  OR EXISTS (SELECT FROM registry.logins l WHERE l.tenant = s.tenant AND l.server = s.name AND l.holder = @holder AND l.binding = @binding))
+ON CONFLICT (tenant, server, holder) DO UPDATE SET binding = excluded.binding, sealed = excluded.sealed, token_hash = excluded.token_hash,
+  due_at = excluded.due_at, person = excluded.person, lapsed = false,
+  made_at = CASE WHEN @renewed::boolean THEN registry.logins.made_at ELSE now() END;
 
 -- name: RejectToken :exec
 UPDATE registry.logins SET due_at = now() WHERE tenant = $1 AND server = $2 AND token_hash = $3;
 
 -- name: LapseLogin :exec
-UPDATE registry.logins SET lapsed = true WHERE tenant = $1 AND server = $2;
+UPDATE registry.logins SET lapsed = true WHERE tenant = $1 AND server = $2 AND holder = $3;
 
--- name: DeleteLogin :execrows
-DELETE FROM registry.logins WHERE tenant = $1 AND server = $2;
+-- name: DeleteLogin :one
+DELETE FROM registry.logins WHERE tenant = $1 AND server = $2 AND holder = $3 RETURNING *;
+
+-- name: ListOwnLogins :many
+SELECT server, holder, binding, lapsed, person, made_at FROM registry.logins
+WHERE tenant = $1 AND holder <> '' AND @server::text IN ('', server) AND @person::text IN ('', person) ORDER BY server, person;
 
 -- name: LockLogins :many
-SELECT tenant, server, sealed FROM registry.logins ORDER BY tenant, server FOR UPDATE;
+SELECT tenant, server, holder, sealed FROM registry.logins ORDER BY tenant, server, holder FOR UPDATE;
 
 -- name: ResealLogin :exec
-UPDATE registry.logins SET sealed = $3 WHERE tenant = $1 AND server = $2;
+UPDATE registry.logins SET sealed = $3 WHERE tenant = $1 AND server = $2 AND holder = $4;
 
 -- name: ListServers :many
 SELECT name, definition, definition_digest, protocol_version, instructions, tool_count, tools_digest, pin, apps, (drift IS NOT NULL)::boolean AS drifted,

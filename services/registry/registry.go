@@ -135,6 +135,7 @@ func (s *Service) summarize(ctx context.Context, server *registryv1.PinnedServer
 	summary := &registryv1.ServerSummary{
 		Name: server.Definition.Name, Kind: "launched", State: "pinned", Tools: server.ToolCount, Tags: server.Definition.Tags,
 		ProtocolVersion: server.ProtocolVersion, DefinitionDigest: server.DefinitionDigest, WaitingTools: server.WaitingTools,
+		PerUser: server.Definition.PerUser,
 	}
 	switch {
 	case server.Definition.Url != "":
@@ -153,7 +154,10 @@ func (s *Service) summarize(ctx context.Context, server *registryv1.PinnedServer
 	if err := s.addHealth(ctx, summary, server); err != nil {
 		return nil, err
 	}
-	waits, err := awaitsLogin(ctx, s.store, server.Definition)
+	waits, err := s.awaitsLogin(ctx, s.store, server.Definition)
+	if summary.PerUser {
+		waits = server.ToolsDigest == ""
+	}
 	if waits {
 		summary.State = "logged_out"
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"sync"
 	"time"
@@ -29,7 +28,7 @@ const renewalTime = 45 * time.Second
 
 // renewals keeps those who wait for an authorization server from taking the database's connections.
 type renewals struct {
-	// flights has one renewal for each server, and turns a *sync.Mutex for each tenant.
+	// flights has one renewal for each login, and turns a *sync.Mutex for each tenant.
 	flights singleflight.Group
 	turns   sync.Map
 }
@@ -49,7 +48,7 @@ func (s *Service) accessToken(ctx context.Context, server *registryv1.Server, un
 	} else if !current.due {
 		return current.AccessToken, nil
 	}
-	renewed := s.renewals.flights.DoChan(rpc.Tenant(ctx)+"/"+server.Name+"/"+binding(server), func() (any, error) {
+	renewed := s.renewals.flights.DoChan(rpc.Tenant(ctx)+"/"+server.Name+"/"+binding(server)+"/"+holder(ctx, server), func() (any, error) {
 		// A refresh token may be good only once, so its successor must be saved even if every caller leaves.
 		return s.renew(context.WithoutCancel(ctx), server, unsaved)
 	})
@@ -62,8 +61,10 @@ func (s *Service) accessToken(ctx context.Context, server *registryv1.Server, un
 }
 
 func (s *Service) readLogin(ctx context.Context, queries *store.Queries, server *registryv1.Server) (held, error) {
-	row, err := queries.GetLogin(ctx, store.GetLoginParams{Tenant: rpc.Tenant(ctx), Server: server.Name, Binding: binding(server)})
+	row, err := getLogin(ctx, queries, server)
 	switch {
+	case postgres.Missing(err) && server.PerUser:
+		return held{}, errOwnLoginNeeded(ctx, server.Name)
 	case postgres.Missing(err) && serverdef.NeedsLogin(server):
 		return held{}, connect.Errorf(connect.CodeFailedPrecondition, "nobody is logged in to %s; an admin must run: sallyport server login %s", server.Name, server.Name)
 	case postgres.Missing(err):
@@ -71,18 +72,18 @@ func (s *Service) readLogin(ctx context.Context, queries *store.Queries, server 
 	case err != nil:
 		return held{}, err
 	case row.Lapsed:
-		return held{}, errLapsed(server.Name, row.Person)
+		return held{}, errLapsed(ctx, server, row.Person)
 	}
-	plain, err := s.Keys.Open(row.Sealed, rpc.Tenant(ctx), "login", server.Name)
-	if err != nil {
-		return held{}, connect.Errorf(connect.CodeDataLoss, "the login to %s cannot be decrypted; an admin can drop it with: sallyport server logout %s", server.Name, server.Name)
-	}
-	current := held{new(oauth.Login), row.Due, row.Person}
-	return current, json.Unmarshal(plain, current.Login)
+	login, err := s.openLogin(row.Sealed, rpc.Tenant(ctx), server.Name, holder(ctx, server))
+	return held{login, row.Due, row.Person}, err
 }
 
-func errLapsed(server, person string) error {
-	return connect.Errorf(connect.CodeFailedPrecondition, "the login to %s has lapsed; %s, who made it, or another admin must run: sallyport server login %s", server, person, server)
+func errLapsed(ctx context.Context, server *registryv1.Server, person string) error {
+	if server.PerUser {
+		return errOwnLoginNeeded(ctx, server.Name)
+	}
+	return connect.Errorf(connect.CodeFailedPrecondition,
+		"the login to %s has lapsed; %s, who made it, or another admin must run: sallyport server login %[1]s", server.Name, person)
 }
 
 // renew looks again under the lock, so whoever has waited for it takes the token that the holder got.
@@ -96,7 +97,7 @@ func (s *Service) renew(ctx context.Context, server *registryv1.Server, unsaved 
 	if err != nil {
 		return "", err
 	}
-	err = s.withLogin(ctx, server.Name, func(tx pgx.Tx) error {
+	err = s.withLogin(ctx, server.Name, holder(ctx, server), func(tx pgx.Tx) error {
 		queries := store.New(tx)
 		current, err := s.readLogin(ctx, queries, server)
 		if err != nil {
@@ -107,14 +108,15 @@ func (s *Service) renew(ctx context.Context, server *registryv1.Server, unsaved 
 		}
 		next, err := client.Renew(ctx, current.Login)
 		if errors.Is(err, oauth.ErrLapsed) {
-			refusal = errLapsed(server.Name, current.person)
-			return cmp.Or(queries.LapseLogin(ctx, store.LapseLoginParams{Tenant: rpc.Tenant(ctx), Server: server.Name}),
-				auditlog.Append(rpc.AsSystem(ctx, rpc.Tenant(ctx)), tx, auditlog.Change("server", server.Name, "login_lapsed", nil)))
+			refusal = errLapsed(ctx, server, current.person)
+			lapsed := store.LapseLoginParams{Tenant: rpc.Tenant(ctx), Server: server.Name, Holder: holder(ctx, server)}
+			record := loginRecord(server.Name, "login_lapsed", lapsed.Holder, current.person)
+			return cmp.Or(queries.LapseLogin(ctx, lapsed), auditlog.Append(rpc.AsSystem(ctx, lapsed.Tenant), tx, record))
 		} else if err != nil {
 			return renewalFailure{server.Name, err}
 		}
 		token = next.AccessToken
-		return s.saveLogin(ctx, queries, server, next, current.person)
+		return s.saveLogin(ctx, queries, server, held{Login: next, person: current.person}, true)
 	})
 	return token, cmp.Or(err, refusal)
 }

@@ -43,12 +43,14 @@ func Reseal(ctx context.Context, pool *pgxpool.Pool, keys seal.Ring) (*registryv
 			return err
 		}
 		for _, row := range logins {
-			value, err := keys.Open(row.Sealed, row.Tenant, "login", row.Server)
+			place := loginPlace(row.Tenant, row.Server, row.Holder)
+			value, err := keys.Open(row.Sealed, place...)
 			if err != nil {
 				return connect.Errorf(connect.CodeDataLoss,
 					"no key of the registry opens the login to %s of the tenant %s, so nothing was changed; add its key, or log out of that server", row.Server, row.Tenant)
 			}
-			if err := queries.ResealLogin(ctx, store.ResealLoginParams{Tenant: row.Tenant, Server: row.Server, Sealed: keys.Seal(value, row.Tenant, "login", row.Server)}); err != nil {
+			resealed := store.ResealLoginParams{Tenant: row.Tenant, Server: row.Server, Holder: row.Holder, Sealed: keys.Seal(value, place...)}
+			if err := queries.ResealLogin(ctx, resealed); err != nil {
 				return err
 			}
 		}

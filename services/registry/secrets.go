@@ -70,15 +70,25 @@ func (s *Service) ListSecrets(ctx context.Context, _ *registryv1.ListSecretsRequ
 	return &registryv1.ListSecretsResponse{Secrets: secrets}, cmp.Or(serversErr, vaultErr, err)
 }
 
-// references names what a server is sent, and the secret of its OAuth client.
+// references names the tenant's secrets that a server is sent, and the secret of its OAuth client.
 func references(server *registryv1.Server) []string {
-	return append(serverdef.References(server), secretref.Find(server.GetOauth().GetClientSecret())...)
+	return append(sentSecrets(server), secretref.Find(server.GetOauth().GetClientSecret())...)
+}
+
+func sentSecrets(server *registryv1.Server) []string {
+	return slices.DeleteFunc(serverdef.References(server), func(name string) bool {
+		return name == serverdef.AccessToken || serverdef.IsOwn(server, name)
+	})
 }
 
 // ResolveSecrets decrypts the secrets that one definition refers to, or reads them from Vault.
 func (s *Service) ResolveSecrets(ctx context.Context, req *registryv1.ResolveSecretsRequest) (*registryv1.ResolveSecretsResponse, error) {
-	names := append(serverdef.References(req.Definition), req.Names...)
-	values, err := s.resolve(ctx, slices.DeleteFunc(names, func(name string) bool { return name == serverdef.AccessToken }), req.Unsaved)
+	values, err := s.resolve(ctx, append(sentSecrets(req.Definition), req.Names...), req.Unsaved)
+	if err == nil && len(serverdef.OwnKeys(req.Definition)) > 0 {
+		var own map[string][]byte
+		own, err = s.ownKeys(ctx, req.Definition)
+		maps.Copy(values, own)
+	}
 	if err != nil || req.Definition.GetOauth() == nil {
 		return &registryv1.ResolveSecretsResponse{Values: values}, err
 	}

@@ -19,6 +19,8 @@ export interface Remote {
   url: string;
   /** Without one, the client signs in. */
   token?: string;
+  /** Its person's session in the console. */
+  cookie?: string;
   /** Declares elicitation and sampling, and gives these answers. */
   answers?: { form: Record<string, string>; sample: string };
 }
@@ -55,7 +57,7 @@ export async function connect(target: Target): Promise<Session> {
     return { client, revision: undefined };
   }
   const url = new URL(target.url);
-  const host = target.token === undefined ? new Host() : undefined;
+  const host = target.token === undefined ? new Host(target.cookie) : undefined;
   const options = host ? { authProvider: host } : { requestInit: { headers: { Authorization: `Bearer ${target.token}` } } };
   const { answers } = target;
   const capabilities = answers ? { elicitation: {}, sampling: {} } : {};

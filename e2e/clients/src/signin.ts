@@ -18,6 +18,12 @@ export class Host {
   #tokens: Saved | undefined;
   #discovery: Saved | undefined;
   #verifier = "";
+  readonly #cookie: string | undefined;
+
+  /** With the cookie of a session in Sallyport's console, its person allows whatever the consent page offers first. */
+  constructor(cookie: string | undefined) {
+    this.#cookie = cookie;
+  }
 
   clientInformation = () => this.#registration;
   saveClientInformation = (registration: unknown) => void (this.#registration = registration as Saved);
@@ -29,7 +35,14 @@ export class Host {
   saveCodeVerifier = (verifier: string) => void (this.#verifier = verifier);
 
   async redirectToAuthorization(page: URL): Promise<void> {
-    const consent = await fetch(page, { redirect: "manual" });
+    const headers = { Cookie: this.#cookie ?? "" };
+    let consent = await fetch(page, { redirect: "manual", headers });
+    if (this.#cookie !== undefined) {
+      const html = await consent.text();
+      const found = (pattern: RegExp) => pattern.exec(html)?.[1] ?? "";
+      const body = new URLSearchParams({ csrf: found(/name="csrf" value="(\w+)"/), agent: found(/<option value="(\w+)"/), answer: "allow" });
+      consent = await fetch(page, { method: "POST", redirect: "manual", headers, body });
+    }
     this.answer = new URL(consent.headers.get("location") ?? "").searchParams;
   }
 

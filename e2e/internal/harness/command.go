@@ -63,9 +63,12 @@ func (c Command) Run(t testing.TB) Output {
 	return Output{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
 
+// Home is the home directory of every command.
+func Home() string { return filepath.Join(root, "home") }
+
 // environment keeps the developer's own settings and credentials away from the product.
 func environment(extra []string) []string {
-	return append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + filepath.Join(root, "home")}, extra...)
+	return append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + Home()}, extra...)
 }
 
 // OK requires success, and returns the standard output without its last line break.

@@ -54,15 +54,33 @@ func (c Client) Discover(ctx context.Context) (*Login, *oauthex.AuthServerMeta, 
 	}
 	server := &oauthex.AuthServerMeta{TokenEndpoint: settings.TokenUrl}
 	if settings.TokenUrl == "" {
-		issuer := cmp.Or(settings.Issuer, resource.AuthorizationServers[0])
-		if server, err = auth.GetAuthServerMetadata(ctx, issuer, c.Guard.Client()); err != nil {
+		server, err = c.authorizationServer(ctx, resource.AuthorizationServers[0])
+		if err != nil {
 			return nil, nil, err
-		} else if server == nil {
-			return nil, nil, fmt.Errorf("%s publishes no OAuth metadata; name the right issuer under oauth", issuer)
 		}
 	}
+	login.RevocationURL = server.RevocationEndpoint
 	login.TokenURL, login.Style = server.TokenEndpoint, authcode.Style(c.Secret, server.TokenEndpointAuthMethodsSupported...)
 	return login, server, nil
+}
+
+// authorizationServer returns the metadata of the definition's issuer, or else of the one that the server has named.
+// Either way, the metadata must name that issuer.
+func (c Client) authorizationServer(ctx context.Context, named string) (*oauthex.AuthServerMeta, error) {
+	named = strings.TrimSuffix(named, "/")
+	issuer := cmp.Or(strings.TrimSuffix(c.Server.Oauth.Issuer, "/"), named)
+	server, err := auth.GetAuthServerMetadata(ctx, issuer, c.Guard.Client())
+	// An issuer's metadata may be served only from where the server says. That is the server's word, so no secret goes by it.
+	if server == nil && issuer != named && c.Secret == "" {
+		server, _ = oauthex.GetAuthServerMeta(ctx, named+"/.well-known/oauth-authorization-server", issuer, c.Guard.Client()) // err says more
+	}
+	switch {
+	case server != nil:
+		return server, nil
+	case err != nil:
+		return nil, fmt.Errorf("%w; if the metadata names another issuer, and you trust that, write it as issuer under oauth", err)
+	}
+	return nil, fmt.Errorf("%s publishes no OAuth metadata; name the right issuer under oauth", issuer)
 }
 
 // protectedResource returns what the server says of itself (RFC 9728), with the scopes of its challenge if that has any.

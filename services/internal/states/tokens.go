@@ -7,6 +7,8 @@ func TokenBound(token *identityv1.Token) string {
 	switch {
 	case token.Server != "":
 		return "server " + token.Server
+	case token.Client != "":
+		return "client " + token.Client
 	case token.Scope != "":
 		return "scope " + token.Scope
 	}

@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -18,7 +19,8 @@ import (
 // MetadataPath comes before an endpoint's path to give that of its metadata (RFC 9728).
 const MetadataPath = "/.well-known/oauth-protected-resource"
 
-// Patterns returns the paths of the endpoint. The tenant and the agent in them matter only to sign-on: Sallyport's own tokens name both.
+// Patterns returns the paths of the endpoint. The tenant and the agent in them matter only to a client that signs in:
+// a token that was issued names both.
 func Patterns() (patterns []string) {
 	for _, prefix := range []string{"", "/t/{tenant}", "/t/{tenant}/a/{agent}"} {
 		for _, path := range []string{"/mcp", "/mcp/{$}", "/mcp/{server}", "/mcp/{server}/{$}"} {
@@ -45,24 +47,40 @@ func (e *Endpoint) resource(r *http.Request) *identityv1.Resource {
 	return at
 }
 
-// credential returns a request's Authorization header and, unless that holds one of Sallyport's own tokens, where it is shown.
+// credential returns a request's Authorization header and, if that holds an access token, where it is shown.
 func (e *Endpoint) credential(r *http.Request) string {
 	authorization := r.Header.Get("Authorization")
-	// A JWT has two dots.
-	if strings.Count(authorization, ".") != 2 {
+	// A provider's is a JWT, which has two dots.
+	if strings.Count(authorization, ".") != 2 && !strings.Contains(authorization, terms.AccessTokenPrefix) {
 		return authorization
 	}
 	return peers.At(authorization, e.resource(r))
 }
 
-// challenge tells a client how to get a token. Without sign-on it names no metadata, so no client starts a sign-in that cannot end.
+// authorizationServer returns where a tenant's clients sign in, and the scopes that they ask for there.
+// A tenant that does not exist looks like one with no sign-on.
+func (e *Endpoint) authorizationServer(ctx context.Context, tenant string) (issuer string, scopes []string, _ error) {
+	res, err := e.Peers.Federation.GetSignOn(ctx, &identityv1.GetSignOnRequest{Tenant: tenant})
+	switch settings := res.GetSignOn(); {
+	case !res.GetClientsAtProvider():
+		return e.Pipeline.PublicURL, nil, err
+	case len(settings.McpScopes) > 0:
+		return settings.Issuer, settings.McpScopes, nil
+	default:
+		return settings.Issuer, settings.Scopes, nil
+	}
+}
+
+// challenge tells a client how to get a token.
 func (e *Endpoint) challenge(r *http.Request) string {
 	challenge := `Bearer realm="sallyport"`
 	if r.Header.Get("Authorization") != "" {
 		challenge += `, error="invalid_token"`
 	}
-	if settings, _ := e.Peers.SignOn(r.Context(), e.resource(r).Tenant); settings != nil { // the request is refused either way
-		challenge += fmt.Sprintf(`, resource_metadata=%q, scope=%q`, e.Pipeline.PublicURL+MetadataPath+r.URL.EscapedPath(), strings.Join(settings.McpScopes, " "))
+	challenge += fmt.Sprintf(`, resource_metadata=%q`, e.Pipeline.PublicURL+MetadataPath+r.URL.EscapedPath())
+	_, scopes, _ := e.authorizationServer(r.Context(), e.resource(r).Tenant) // the request is refused either way
+	if len(scopes) > 0 {
+		challenge += fmt.Sprintf(`, scope=%q`, strings.Join(scopes, " "))
 	}
 	return challenge
 }
@@ -70,16 +88,14 @@ func (e *Endpoint) challenge(r *http.Request) string {
 // Metadata serves MetadataPath before each of the Patterns.
 func (e *Endpoint) Metadata(w http.ResponseWriter, r *http.Request) {
 	at := e.resource(r)
-	switch settings, err := e.Peers.SignOn(r.Context(), at.Tenant); {
-	case err != nil:
+	issuer, scopes, err := e.authorizationServer(r.Context(), at.Tenant)
+	if err != nil {
 		http.Error(w, "Sallyport cannot read the tenant's settings; try again shortly", http.StatusServiceUnavailable)
-	case settings == nil:
-		http.Error(w, "there is no single sign-on here; send an agent's token", http.StatusNotFound)
-	default:
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = w.Write(rawjson.Marshal(oauthex.ProtectedResourceMetadata{
-			Resource: at.Audiences[0], ResourceName: "Sallyport", AuthorizationServers: []string{settings.Issuer},
-			ScopesSupported: settings.McpScopes, BearerMethodsSupported: []string{"header"},
-		}))
+		return
 	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(rawjson.Marshal(oauthex.ProtectedResourceMetadata{
+		Resource: at.Audiences[0], ResourceName: "Sallyport", AuthorizationServers: []string{issuer},
+		ScopesSupported: scopes, BearerMethodsSupported: []string{"header"},
+	}))
 }

@@ -16,9 +16,9 @@ import (
 // interval is how often a tenant that has something running is looked at. Asking needs no Redis, as a wake-up would.
 const interval = time.Second
 
-// Lister is implemented by policy's RuleService.
+// Lister is implemented by policy's PolicyService.
 type Lister interface {
-	ListPauses(context.Context, *policyv1.ListPausesRequest) (*policyv1.ListPausesResponse, error)
+	GetPauses(context.Context, *policyv1.GetPausesRequest) (*policyv1.GetPausesResponse, error)
 }
 
 // Watch tells what is running on this gateway of a pause that covers it.
@@ -63,7 +63,7 @@ func (w *Watch) look(tenant string) {
 	}
 	ctx, cancel := context.WithTimeout(rpc.AsSystem(context.Background(), tenant), interval)
 	defer cancel()
-	res, _ := w.Policy.ListPauses(ctx, &policyv1.ListPausesRequest{}) // after a failure, the next look asks again
+	res, _ := w.Policy.GetPauses(ctx, &policyv1.GetPausesRequest{}) // after a failure, the next look asks again
 	for _, each := range watchers {
 		if pauses.Over(res.GetPauses(), each.caller, each.server) != nil {
 			each.halt()

@@ -45,7 +45,6 @@ type Peers struct {
 	Notices     auditv1connect.NoticeServiceClient
 	CA          cav1connect.CertificateAuthorityServiceClient
 	Policy      policyv1connect.PolicyServiceClient
-	Rules       policyv1connect.RuleServiceClient
 	Audit       auditv1connect.AuditServiceClient
 	// Journal is the way to Audit for records.
 	Journal *journal.Journal
@@ -92,7 +91,6 @@ func New(transports map[string]connect.Transport, bell *wake.Bell) *Peers {
 		Log:         auditv1connect.NewAuditLogServiceClient(clients["audit"]),
 		CA:          cav1connect.NewCertificateAuthorityServiceClient(clients["ca"]),
 		Policy:      policyv1connect.NewPolicyServiceClient(clients["policy"]),
-		Rules:       policyv1connect.NewRuleServiceClient(clients["policy"]),
 		Audit:       auditv1connect.NewAuditServiceClient(clients["audit"]),
 		Asking:      workflowv1connect.NewAskingServiceClient(clients["workflow"]),
 		Memory:      workflowv1connect.NewMemoryServiceClient(clients["workflow"]),

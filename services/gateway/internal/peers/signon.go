@@ -13,7 +13,7 @@ func (p *Peers) SignOn(ctx context.Context, tenant string) (*identityv1.SignOn, 
 	return res.GetSignOn(), err
 }
 
-// At joins an Authorization header to where it was shown, since a provider's access token means something only there.
+// At joins an Authorization header to where it was shown, since an access token means something only there.
 // The result serves wherever the header does. Its parts are on lines of their own, which no header has.
 func At(authorization string, resource *identityv1.Resource) string {
 	return strings.Join(append([]string{authorization, resource.Tenant, resource.Agent}, resource.Audiences...), "\n")

@@ -2,9 +2,12 @@ package peers
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connectproto"
 
 	proxyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/proxy/v1"
 	registryv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1"
@@ -25,7 +28,21 @@ func (p *Peers) Target(ctx context.Context, definition *registryv1.Server, unsav
 		return &proxyv1.Target{Definition: definition}, nil
 	}
 	res, err := p.Registry.ResolveSecrets(ctx, &registryv1.ResolveSecretsRequest{Definition: definition, Unsaved: unsaved})
-	return &proxyv1.Target{Definition: definition, Secrets: res.GetValues()}, err
+	target := &proxyv1.Target{Definition: definition, Secrets: res.GetValues()}
+	if definition.PerUser {
+		target.PersonId = rpc.Caller(ctx).GetPersonId()
+	}
+	return target, err
+}
+
+// NeedsOwnLogin reports whether an error of Target says that the caller's person must log in to the server.
+func NeedsOwnLogin(err error) bool {
+	refusal, ok := errors.AsType[*connect.Error](err)
+	return ok && slices.ContainsFunc(refusal.Details(), func(detail *connect.ErrorDetail) bool {
+		message, _ := connectproto.UnmarshalErrorDetail(detail) // a detail of another type is passed over
+		_, needed := message.(*registryv1.LoginNeeded)
+		return needed
+	})
 }
 
 // PinnedTarget is Target for a server that the proxy must hold to its pin.

@@ -5,14 +5,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	workflowv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/workflow/v1"
-	"github.com/sallyport-mcp/sallyport/pkg/exposed"
 	"github.com/sallyport-mcp/sallyport/pkg/mcpreply"
-	"github.com/sallyport-mcp/sallyport/pkg/rawjson"
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
 	"github.com/sallyport-mcp/sallyport/services/internal/flight"
 	"github.com/sallyport-mcp/sallyport/services/internal/mcpwire"
@@ -27,7 +24,9 @@ const (
 )
 
 // IsHandle reports whether a request's state, or the reference that it resumes, could be that of a parked flight.
-func IsHandle(ref string) bool { return ref != "" && !strings.HasPrefix(ref, approvalPrefix) }
+func IsHandle(ref string) bool {
+	return ref != "" && !strings.HasPrefix(ref, approvalPrefix) && !strings.HasPrefix(ref, loginPrefix)
+}
 
 func (p *Pipeline) approvalURL(ref string) string { return p.PublicURL + "/approvals/" + ref }
 
@@ -59,42 +58,18 @@ func (p *Pipeline) hold(ctx context.Context, j *judged) *commonv1.Reply {
 	} else {
 		decisions.WithLabelValues(string(held)).Inc()
 	}
-	prompt := p.linkPrompt(approval)
+	prompt := linkPrompt(approval.Ref, p.approvalURL(approval.Ref), words.LinkPrompt(approval))
 	switch {
 	case j.linkShown || approval.State != terms.Pending || !mcpreply.Takes(j.Client.Declared, prompt):
 		return p.tell(ctx, j.Origin, res.Ticket)
 	case j.Client.Ask == nil:
 		return mcpreply.InputRequired(flight.Questions{linkKey: prompt}, approval.Ref)
 	}
-	p.showLink(ctx, j.Client, approval.Ref, prompt)
-	return p.Resume(ctx, j.Origin, approval.Ref, 0)
-}
-
-// linkPrompt asks a client to open a ticket's page. Accepting that approves nothing: the page asks its visitor to sign in.
-func (p *Pipeline) linkPrompt(approval *workflowv1.Approval) *commonv1.Message {
-	params := map[string]string{
-		"mode": "url", "url": p.approvalURL(approval.Ref), "message": words.LinkPrompt(approval), "elicitationId": approval.Ref,
-	}
-	return &commonv1.Message{Method: exposed.Elicit, Params: rawjson.Marshal(params)}
-}
-
-// showLink prompts a client that has a session, and waits for the decision unless the client declines.
-func (p *Pipeline) showLink(ctx context.Context, client mcpwire.Client, ref string, prompt *commonv1.Message) {
-	waiting, stop := context.WithCancel(ctx)
-	var asking sync.WaitGroup
-	defer asking.Wait()
-	defer stop()
-	asking.Go(func() {
-		reply, _ := client.Ask(waiting, prompt) // no answer counts as declining
-		if mcpreply.Action(reply.GetResult()) != "accept" {
-			stop()
-		}
+	showLink(ctx, j.Client, approval.Ref, prompt, func(ctx context.Context) bool {
+		ticket, err := p.await(ctx, approval.Ref, flight.Patience)
+		return err == nil && ticket.Approval.State != terms.Pending
 	})
-	ticket, err := p.await(waiting, ref, flight.Patience)
-	if err == nil && ticket.Approval.State != terms.Pending {
-		params := rawjson.Object{}.Set("elicitationId", ref).Bytes()
-		client.Notice(&commonv1.Message{Method: mcpwire.ElicitationComplete, Params: params})
-	}
+	return p.Resume(ctx, j.Origin, approval.Ref, 0)
 }
 
 // tellTaken answers a call whose ticket it cannot run.

@@ -15,6 +15,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 	"github.com/sallyport-mcp/sallyport/pkg/serverdef"
 	"github.com/sallyport-mcp/sallyport/pkg/upstream"
+	"github.com/sallyport-mcp/sallyport/services/gateway/internal/peers"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/streams"
 	"github.com/sallyport-mcp/sallyport/services/internal/flight"
 	"github.com/sallyport-mcp/sallyport/services/internal/pauses"
@@ -30,7 +31,7 @@ func (p *Pipeline) List(
 	if server.Drifted {
 		return nil, errors.New(serverdef.Drift(definition))
 	}
-	paused, err := p.Peers.Rules.ListPauses(ctx, &policyv1.ListPausesRequest{})
+	paused, err := p.Peers.Policy.GetPauses(ctx, &policyv1.GetPausesRequest{})
 	if err != nil {
 		return nil, errors.New(reasonFor(ctx, err))
 	}
@@ -41,7 +42,9 @@ func (p *Pipeline) List(
 		return permitReply(&gatewayv1.Permit{Listing: method, Arguments: params.Bytes(), ToolsDigest: server.ToolsDigest}), nil
 	}
 	target, err := p.Peers.PinnedTarget(ctx, server)
-	if err != nil {
+	if peers.NeedsOwnLogin(err) {
+		return nil, errors.New("it needs the own login of " + caller.Person + ", at " + p.loginURL(ctx, definition.Name))
+	} else if err != nil {
 		return nil, errors.New(reasonFor(ctx, err))
 	}
 	send := func(ctx context.Context, hearing upstream.Caller) flight.Outcome {

@@ -92,6 +92,8 @@ func (p *Pipeline) Call(ctx context.Context, req Request) (*commonv1.Reply, erro
 	switch state := req.Client.State; {
 	case strings.HasPrefix(state, approvalPrefix):
 		return p.afterLink(ctx, req), nil
+	case strings.HasPrefix(state, loginPrefix):
+		return p.afterLoginLink(ctx, req)
 	case state != "":
 		return p.tower.Proceed(ctx, req.visitor(ctx)), nil
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/mcpreply"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
+	"github.com/sallyport-mcp/sallyport/services/gateway/internal/peers"
 	"github.com/sallyport-mcp/sallyport/services/internal/verdict"
 	"github.com/sallyport-mcp/sallyport/services/internal/words"
 )
@@ -80,6 +81,8 @@ func (p *Pipeline) stop(ctx context.Context, j *judged, cause error) (*commonv1.
 		return p.deny(ctx, j, j.verdict.Policy, j.verdict.Reason), nil
 	case errors.Is(cause, errHeld):
 		return p.hold(ctx, j), nil
+	case peers.NeedsOwnLogin(cause):
+		return p.askToLogIn(ctx, j)
 	}
 	return p.failClosed(ctx, j, cause), nil
 }

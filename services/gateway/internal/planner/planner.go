@@ -90,6 +90,9 @@ func (p pass) run(ctx context.Context, change Change) (*commonv1.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := p.endLogins(ctx, outcome, report); err != nil {
+		return nil, err
+	}
 	foreseen, err := p.foresee(ctx, outcome)
 	if err != nil && p.dryRun {
 		return nil, err

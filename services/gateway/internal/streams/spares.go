@@ -10,7 +10,13 @@ import (
 
 type serverKey struct{ tenant, server string }
 
-// spareSlot is one server's calls on this gateway, and the sandbox that waits for the next. The pool's lock guards it.
+// home is a server's one home or, with a person's id, theirs at a server that is declared per_user.
+type home struct {
+	serverKey
+	personID string
+}
+
+// spareSlot is one home's calls on this gateway, and the sandbox that waits for the next. The pool's lock guards it.
 // There is one spare at most, because the end of any call makes the others' view of the server's home stale.
 type spareSlot struct {
 	running int
@@ -22,7 +28,7 @@ type spareSlot struct {
 // doWithSpare sends a call to the sandbox that was started ahead, if one fits it, and then starts the next.
 func (p *Pool) doWithSpare(ctx context.Context, call Call) flight.Outcome {
 	caller := rpc.Caller(ctx)
-	key := serverKey{caller.Tenant, call.Server.Definition.Name}
+	key := home{serverKey{caller.Tenant, call.Server.Definition.Name}, call.Target.PersonId}
 	own := p.claimSpare(key, caller.Person, call)
 	if own == nil {
 		own = p.newStream(ctx, call)
@@ -33,7 +39,7 @@ func (p *Pool) doWithSpare(ctx context.Context, call Call) flight.Outcome {
 	return outcome
 }
 
-func (p *Pool) claimSpare(key serverKey, person string, call Call) *stream {
+func (p *Pool) claimSpare(key home, person string, call Call) *stream {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	slot := p.spares[key]
@@ -51,7 +57,7 @@ func (p *Pool) claimSpare(key serverKey, person string, call Call) *stream {
 }
 
 // replaceSpare follows a call. While others are still running, the last of them starts the spare.
-func (p *Pool) replaceSpare(ctx context.Context, key serverKey, call Call, wasSent bool) {
+func (p *Pool) replaceSpare(ctx context.Context, key home, call Call, wasSent bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	slot := p.spares[key]
@@ -71,7 +77,7 @@ func (p *Pool) replaceSpare(ctx context.Context, key serverKey, call Call, wasSe
 }
 
 // holdSpare starts a spare's sandbox, and closes it if it is still unclaimed when it has become idle or out of date.
-func (p *Pool) holdSpare(key serverKey, spare *stream, credential string) {
+func (p *Pool) holdSpare(key home, spare *stream, credential string) {
 	spare.startAhead()
 	waiting, cancel := context.WithTimeout(spare.current, serverdef.IdleTimeout(spare.server.Definition))
 	defer cancel()

@@ -93,14 +93,15 @@ func (p *Pool) newStream(ctx context.Context, call Call) *stream {
 
 func (s *stream) close() { s.end(errBroken) }
 
-// serves reports whether the stream can take a call: its definition, its pin and its secrets' values are the call's.
+// serves reports whether the stream can take a call: its definition, its pin, its person and its secrets' values are the call's.
 func (s *stream) serves(call Call) bool {
 	return s.current.Err() == nil && sameTarget(s.target, call.Target)
 }
 
 func sameTarget(a, b *proxyv1.Target) bool {
 	// Calls on one cached snapshot share its definition, which saves comparing that.
-	return a.ProtocolVersion == b.ProtocolVersion && a.Apps == b.Apps && a.ToolsDigest == b.ToolsDigest && maps.EqualFunc(a.Secrets, b.Secrets, bytes.Equal) &&
+	return a.ProtocolVersion == b.ProtocolVersion && a.Apps == b.Apps && a.ToolsDigest == b.ToolsDigest && a.PersonId == b.PersonId &&
+		maps.EqualFunc(a.Secrets, b.Secrets, bytes.Equal) &&
 		(a.Definition == b.Definition || sameButForTags(a.Definition, b.Definition) && proto.Equal(a.GrantedTuning, b.GrantedTuning))
 }
 

@@ -48,14 +48,14 @@ type Pool struct {
 
 	mu     sync.Mutex
 	kept   map[holder]*kept
-	spares map[serverKey]*spareSlot
+	spares map[home]*spareSlot
 }
 
 // New returns a pool that keeps no stream once ctx has ended.
 func New(ctx context.Context, peers *peers.Peers, owners *owners.Owners) *Pool {
 	return &Pool{
-		peers: peers, owners: owners, pauses: &pausing.Watch{Policy: peers.Rules}, serving: ctx, results: budget.New(resultBudget),
-		kept: map[holder]*kept{}, spares: map[serverKey]*spareSlot{},
+		peers: peers, owners: owners, pauses: &pausing.Watch{Policy: peers.Policy}, serving: ctx, results: budget.New(resultBudget),
+		kept: map[holder]*kept{}, spares: map[home]*spareSlot{},
 	}
 }
 
@@ -102,7 +102,7 @@ func (p *Pool) checkTarget(ctx context.Context, s *stream) error {
 		return peers.ErrEnough
 	}
 	target, err := p.peers.PinnedTarget(ctx, res.Servers[i])
-	if err == nil && !sameTarget(target, s.target) {
+	if peers.NeedsOwnLogin(err) || err == nil && !sameTarget(target, s.target) {
 		return peers.ErrEnough
 	}
 	return err

@@ -25,7 +25,7 @@ const (
 )
 
 var (
-	userName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@+-]{0,127}$`)
+	userName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@+'-]{0,127}$`)
 	groupName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 )
 
@@ -42,10 +42,15 @@ func Complete(settings *identityv1.SignOn) *identityv1.SignOn {
 	if !slices.Contains(full.Scopes, "openid") {
 		full.Scopes = slices.Insert(full.Scopes, 0, "openid")
 	}
-	if len(full.McpScopes) == 0 {
-		full.McpScopes = full.Scopes
-	}
 	return full
+}
+
+// ClientsAtProvider reports whether MCP clients sign in at the provider. earlier says that they did before there was a choice.
+func ClientsAtProvider(settings *identityv1.SignOn, earlier bool) bool {
+	if settings.GetMcpSignIn() != "" || settings == nil {
+		return settings.GetMcpSignIn() == "provider"
+	}
+	return earlier || settings.McpAudience != "" || settings.McpSubjectClaim != "" || len(settings.McpScopes) > 0
 }
 
 // Person is what a provider says of somebody.
@@ -74,6 +79,11 @@ func Read(settings *identityv1.SignOn, claims map[string]any) (Person, error) {
 		person.Unnamed = fmt.Errorf("the provider has not verified the address %s", name)
 	default:
 		person.Name = strings.ToLower(name)
+	}
+	// Past 200 groups, Entra names a place to ask in place of the claim. That must not read as being in none.
+	if elsewhere, _ := claims["_claim_names"].(map[string]any); elsewhere[settings.GroupsClaim] != nil {
+		return person, fmt.Errorf("the provider left the claim %q out, because the person is in too many groups; "+
+			"an admin can have it send only the groups assigned to the application, or use its roles with groups_claim", settings.GroupsClaim)
 	}
 	var groups []any
 	switch claim := claims[settings.GroupsClaim].(type) {
@@ -129,4 +139,15 @@ func Standing(settings *identityv1.SignOn, user *identityv1.User, listed bool, c
 		return listed || len(settings.MemberGroups) == 0 || holdsOne(settings.MemberGroups)
 	}
 	return true
+}
+
+// Ignored ends a sentence with the claimed groups that count for nothing because of their names, if there are any.
+func Ignored(settings *identityv1.SignOn, claimed []string) string {
+	ignored := slices.DeleteFunc(slices.Clone(claimed), func(group string) bool {
+		return groupName.MatchString(cmp.Or(settings.GetRenameGroups()[group], group))
+	})
+	if len(ignored) == 0 {
+		return ""
+	}
+	return ", who can give these groups valid names under rename_groups: " + printable.List(ignored, 5)
 }

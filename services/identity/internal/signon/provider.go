@@ -135,6 +135,13 @@ func (p Provider) Accept(ctx context.Context, raw string, audiences []string) (P
 	if err != nil {
 		return Person{}, err
 	}
+	// Entra's access tokens are for the client's id, as every provider's ID tokens are. Only an access token has scopes.
+	if slices.Contains(token.Audience, p.settings.ClientId) && claims["scp"] == nil && claims["scope"] == nil {
+		return Person{}, errors.New("it is an ID token")
+	}
+	if other := p.settings.McpSubjectClaim; other != "" {
+		claims[p.settings.SubjectClaim] = claims[other]
+	}
 	person, err := Read(p.settings, claims)
 	person.IssuedAt, person.ExpiresAt = token.IssuedAt, token.Expiry
 	return person, err

@@ -16,6 +16,15 @@ type IdentityAgent struct {
 	SoleOwner *string
 }
 
+type IdentityConsent struct {
+	TokenID      string
+	ClientIDHash []byte
+	Resource     string
+	RedirectUri  string
+	Challenge    string
+	EndsAt       time.Time
+}
+
 type IdentityToken struct {
 	ID        string
 	Tenant    string
@@ -31,6 +40,7 @@ type IdentityToken struct {
 	Initiator string
 	Origin    string
 	Scope     string
+	Client    string
 }
 
 type IdentityUser struct {

@@ -8,9 +8,40 @@ import (
 	"time"
 )
 
+const addClientSecret = `-- name: AddClientSecret :one
+WITH dropped AS (
+  DELETE FROM identity.client_secrets WHERE hash IN (
+    SELECT s.hash FROM identity.client_secrets s WHERE s.token_id = $4 AND s.kind = $2 ORDER BY s.created_at DESC OFFSET $5))
+INSERT INTO identity.client_secrets (hash, token_id, kind, expires_at)
+SELECT $1, c.token_id, $2, least(c.ends_at, now() + $3::interval) FROM identity.consents c WHERE c.token_id = $4
+RETURNING extract(epoch FROM expires_at - now())::integer
+`
+
+type AddClientSecretParams struct {
+	Hash     []byte
+	Kind     string
+	Lifetime time.Duration
+	TokenID  string
+	Kept     int32
+}
+
+// A consent keeps its newest secrets of each kind, and none outlasts it.
+func (q *Queries) AddClientSecret(ctx context.Context, arg AddClientSecretParams) (int32, error) {
+	row := q.db.QueryRow(ctx, addClientSecret,
+		arg.Hash,
+		arg.Kind,
+		arg.Lifetime,
+		arg.TokenID,
+		arg.Kept,
+	)
+	var column_1 int32
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const authenticate = `-- name: Authenticate :one
 SELECT t.id, t.tenant, t.kind, t.name, t.issued_by, t.origin, t.run, t.server, a.id AS agent_id, a.servers, u.name AS person, u.role, u.groups,
-  u.listed, u.claimed_groups, a.per_user, t.initiator, t.expires_at, t.scope, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
+  u.listed, u.claimed_groups, a.per_user, a.owner, t.initiator, t.expires_at, t.scope, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
 FROM identity.tokens t
 JOIN identity.tenants n ON n.name = t.tenant
 LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name
@@ -36,6 +67,7 @@ type AuthenticateRow struct {
 	Listed        *bool
 	ClaimedGroups []string
 	PerUser       *string
+	Owner         *string
 	Initiator     string
 	ExpiresAt     *time.Time
 	Scope         string
@@ -64,6 +96,7 @@ func (q *Queries) Authenticate(ctx context.Context, hash []byte) (AuthenticateRo
 		&i.Listed,
 		&i.ClaimedGroups,
 		&i.PerUser,
+		&i.Owner,
 		&i.Initiator,
 		&i.ExpiresAt,
 		&i.Scope,
@@ -105,6 +138,50 @@ func (q *Queries) CountAttempt(ctx context.Context, arg CountAttemptParams) (int
 	var count int32
 	err := row.Scan(&count)
 	return count, err
+}
+
+const countClients = `-- name: CountClients :one
+SELECT count(*) FROM identity.tokens
+WHERE tenant = $1 AND initiator = $2 AND origin = 'oauth' AND revoked_at IS NULL AND expires_at > now()
+`
+
+type CountClientsParams struct {
+	Tenant    string
+	Initiator string
+}
+
+func (q *Queries) CountClients(ctx context.Context, arg CountClientsParams) (int64, error) {
+	row := q.db.QueryRow(ctx, countClients, arg.Tenant, arg.Initiator)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
+const createConsent = `-- name: CreateConsent :exec
+WITH ended AS (DELETE FROM identity.consents WHERE ends_at < now())
+INSERT INTO identity.consents (token_id, client_id_hash, resource, redirect_uri, challenge, ends_at)
+VALUES ($1, $2, $3, $4, $5, now() + $6::interval)
+`
+
+type CreateConsentParams struct {
+	TokenID      string
+	ClientIDHash []byte
+	Resource     string
+	RedirectUri  string
+	Challenge    string
+	Lifetime     time.Duration
+}
+
+func (q *Queries) CreateConsent(ctx context.Context, arg CreateConsentParams) error {
+	_, err := q.db.Exec(ctx, createConsent,
+		arg.TokenID,
+		arg.ClientIDHash,
+		arg.Resource,
+		arg.RedirectUri,
+		arg.Challenge,
+		arg.Lifetime,
+	)
+	return err
 }
 
 const createSignInLink = `-- name: CreateSignInLink :one
@@ -151,8 +228,8 @@ func (q *Queries) CreateTenant(ctx context.Context, name string) (int64, error) 
 }
 
 const createToken = `-- name: CreateToken :exec
-INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, expires_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, now() + $12::interval)
+INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, client, expires_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, now() + $13::interval)
 `
 
 type CreateTokenParams struct {
@@ -167,6 +244,7 @@ type CreateTokenParams struct {
 	Origin    string
 	Server    string
 	Scope     string
+	Client    string
 	ExpiresIn *time.Duration
 }
 
@@ -183,6 +261,7 @@ func (q *Queries) CreateToken(ctx context.Context, arg CreateTokenParams) error 
 		arg.Origin,
 		arg.Server,
 		arg.Scope,
+		arg.Client,
 		arg.ExpiresIn,
 	)
 	return err
@@ -326,14 +405,62 @@ func (q *Queries) ExpireTokenWithLinks(ctx context.Context, arg ExpireTokenWithL
 	return result.RowsAffected(), nil
 }
 
+const findClientSecret = `-- name: FindClientSecret :one
+SELECT c.token_id, c.client_id_hash, c.resource, c.redirect_uri, c.challenge, c.ends_at, s.kind, s.expires_at, t.tenant, t.hash AS token_hash
+FROM identity.client_secrets s JOIN identity.consents c USING (token_id) JOIN identity.tokens t ON t.id = s.token_id
+WHERE s.hash = $1 AND s.expires_at > now()
+`
+
+type FindClientSecretRow struct {
+	IdentityConsent IdentityConsent
+	Kind            string
+	ExpiresAt       time.Time
+	Tenant          string
+	TokenHash       []byte
+}
+
+func (q *Queries) FindClientSecret(ctx context.Context, hash []byte) (FindClientSecretRow, error) {
+	row := q.db.QueryRow(ctx, findClientSecret, hash)
+	var i FindClientSecretRow
+	err := row.Scan(
+		&i.IdentityConsent.TokenID,
+		&i.IdentityConsent.ClientIDHash,
+		&i.IdentityConsent.Resource,
+		&i.IdentityConsent.RedirectUri,
+		&i.IdentityConsent.Challenge,
+		&i.IdentityConsent.EndsAt,
+		&i.Kind,
+		&i.ExpiresAt,
+		&i.Tenant,
+		&i.TokenHash,
+	)
+	return i, err
+}
+
 const forgetProvider = `-- name: ForgetProvider :exec
-WITH sessions AS (UPDATE identity.tokens t SET revoked_at = now() WHERE t.tenant = $1 AND t.origin = 'sign-on' AND t.revoked_at IS NULL)
+WITH sessions AS (
+  UPDATE identity.tokens t SET revoked_at = now() WHERE t.tenant = $1 AND t.revoked_at IS NULL AND (t.origin = 'sign-on'
+    OR t.origin = 'oauth' AND t.initiator IN (SELECT p.name FROM identity.users p WHERE p.tenant = $1 AND p.subject IS NOT NULL)))
 UPDATE identity.users u SET subject = NULL, claimed_groups = '{}', claimed_at = 'epoch', id = gen_random_uuid()
 WHERE u.tenant = $1 AND u.subject IS NOT NULL
 `
 
 func (q *Queries) ForgetProvider(ctx context.Context, tenant string) error {
 	_, err := q.db.Exec(ctx, forgetProvider, tenant)
+	return err
+}
+
+const forgetRetiredPeople = `-- name: ForgetRetiredPeople :exec
+DELETE FROM identity.retired_people WHERE tenant = $1 AND id::text = ANY($2::text[])
+`
+
+type ForgetRetiredPeopleParams struct {
+	Tenant string
+	Ids    []string
+}
+
+func (q *Queries) ForgetRetiredPeople(ctx context.Context, arg ForgetRetiredPeopleParams) error {
+	_, err := q.db.Exec(ctx, forgetRetiredPeople, arg.Tenant, arg.Ids)
 	return err
 }
 
@@ -383,18 +510,19 @@ func (q *Queries) GetPassword(ctx context.Context, arg GetPasswordParams) (GetPa
 }
 
 const getTenant = `-- name: GetTenant :one
-SELECT quota, sign_on FROM identity.tenants WHERE name = $1
+SELECT quota, sign_on, clients_at_provider FROM identity.tenants WHERE name = $1
 `
 
 type GetTenantRow struct {
-	Quota  []byte
-	SignOn []byte
+	Quota             []byte
+	SignOn            []byte
+	ClientsAtProvider bool
 }
 
 func (q *Queries) GetTenant(ctx context.Context, name string) (GetTenantRow, error) {
 	row := q.db.QueryRow(ctx, getTenant, name)
 	var i GetTenantRow
-	err := row.Scan(&i.Quota, &i.SignOn)
+	err := row.Scan(&i.Quota, &i.SignOn, &i.ClientsAtProvider)
 	return i, err
 }
 
@@ -528,7 +656,7 @@ func (q *Queries) ListAgents(ctx context.Context, tenant string) ([]IdentityAgen
 }
 
 const listJustRevokedTokens = `-- name: ListJustRevokedTokens :many
-SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope FROM identity.tokens
+SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope, client FROM identity.tokens
 WHERE tenant = $1 AND revoked_at = now() AND (expires_at IS NULL OR expires_at > now()) ORDER BY created_at, id
 `
 
@@ -557,6 +685,7 @@ func (q *Queries) ListJustRevokedTokens(ctx context.Context, tenant string) ([]I
 			&i.Initiator,
 			&i.Origin,
 			&i.Scope,
+			&i.Client,
 		); err != nil {
 			return nil, err
 		}
@@ -637,6 +766,30 @@ func (q *Queries) ListOwnAgents(ctx context.Context, arg ListOwnAgentsParams) ([
 	return items, nil
 }
 
+const listRetiredPeople = `-- name: ListRetiredPeople :many
+SELECT id FROM identity.retired_people WHERE tenant = $1
+`
+
+func (q *Queries) ListRetiredPeople(ctx context.Context, tenant string) ([]string, error) {
+	rows, err := q.db.Query(ctx, listRetiredPeople, tenant)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var id string
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listTenants = `-- name: ListTenants :many
 SELECT name, created_at, quota FROM identity.tenants ORDER BY name
 `
@@ -668,7 +821,7 @@ func (q *Queries) ListTenants(ctx context.Context) ([]ListTenantsRow, error) {
 }
 
 const listTokens = `-- name: ListTokens :many
-SELECT t.id, t.tenant, t.hash, t.kind, t.name, t.issued_by, t.created_at, t.expires_at, t.revoked_at, t.server, t.run, t.initiator, t.origin, t.scope, whose.person::text FROM identity.tokens t
+SELECT t.id, t.tenant, t.hash, t.kind, t.name, t.issued_by, t.created_at, t.expires_at, t.revoked_at, t.server, t.run, t.initiator, t.origin, t.scope, t.client, whose.person::text FROM identity.tokens t
 LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name,
 LATERAL (SELECT CASE WHEN t.kind = 'user' THEN t.name WHEN t.initiator <> '' THEN t.initiator ELSE coalesce(a.owner, '') END AS person) whose
 WHERE t.tenant = $1 AND $2::text IN ('', t.id) AND $3::text IN ('', t.kind) AND $4::text IN ('', whose.person)
@@ -733,6 +886,7 @@ func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]ListT
 			&i.IdentityToken.Initiator,
 			&i.IdentityToken.Origin,
 			&i.IdentityToken.Scope,
+			&i.IdentityToken.Client,
 			&i.WhosePerson,
 		); err != nil {
 			return nil, err
@@ -793,7 +947,7 @@ func (q *Queries) LockQuota(ctx context.Context, name string) ([]byte, error) {
 }
 
 const lockToken = `-- name: LockToken :one
-SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope FROM identity.tokens WHERE tenant = $1 AND id = $2 FOR UPDATE
+SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope, client FROM identity.tokens WHERE tenant = $1 AND id = $2 FOR UPDATE
 `
 
 type LockTokenParams struct {
@@ -819,12 +973,13 @@ func (q *Queries) LockToken(ctx context.Context, arg LockTokenParams) (IdentityT
 		&i.Initiator,
 		&i.Origin,
 		&i.Scope,
+		&i.Client,
 	)
 	return i, err
 }
 
 const revokeToken = `-- name: RevokeToken :one
-UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 RETURNING id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope
+UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 RETURNING id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope, client
 `
 
 type RevokeTokenParams struct {
@@ -850,6 +1005,7 @@ func (q *Queries) RevokeToken(ctx context.Context, arg RevokeTokenParams) (Ident
 		&i.Initiator,
 		&i.Origin,
 		&i.Scope,
+		&i.Client,
 	)
 	return i, err
 }
@@ -987,16 +1143,17 @@ func (q *Queries) SaveQuota(ctx context.Context, arg SaveQuotaParams) error {
 }
 
 const saveSignOn = `-- name: SaveSignOn :exec
-UPDATE identity.tenants SET sign_on = $2 WHERE name = $1
+UPDATE identity.tenants SET sign_on = $2, clients_at_provider = clients_at_provider AND $3::boolean WHERE name = $1
 `
 
 type SaveSignOnParams struct {
-	Name   string
-	SignOn []byte
+	Name      string
+	SignOn    []byte
+	Undecided bool
 }
 
 func (q *Queries) SaveSignOn(ctx context.Context, arg SaveSignOnParams) error {
-	_, err := q.db.Exec(ctx, saveSignOn, arg.Name, arg.SignOn)
+	_, err := q.db.Exec(ctx, saveSignOn, arg.Name, arg.SignOn, arg.Undecided)
 	return err
 }
 
@@ -1022,6 +1179,18 @@ func (q *Queries) SaveUser(ctx context.Context, arg SaveUserParams) error {
 	return err
 }
 
+const spendClientSecret = `-- name: SpendClientSecret :execrows
+UPDATE identity.client_secrets SET spent = true WHERE hash = $1 AND NOT spent
+`
+
+func (q *Queries) SpendClientSecret(ctx context.Context, hash []byte) (int64, error) {
+	result, err := q.db.Exec(ctx, spendClientSecret, hash)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const spendSignInLink = `-- name: SpendSignInLink :one
 DELETE FROM identity.sign_in_links l USING identity.tokens t
 WHERE l.hash = $1 AND l.expires_at > now() AND t.id = l.token_id AND t.revoked_at IS NULL
@@ -1039,6 +1208,15 @@ func (q *Queries) SpendSignInLink(ctx context.Context, hash []byte) (SpendSignIn
 	var i SpendSignInLinkRow
 	err := row.Scan(&i.Tenant, &i.Name, &i.IssuedBy)
 	return i, err
+}
+
+const startConsent = `-- name: StartConsent :exec
+UPDATE identity.tokens t SET expires_at = c.ends_at FROM identity.consents c WHERE t.id = $1 AND c.token_id = t.id
+`
+
+func (q *Queries) StartConsent(ctx context.Context, id string) error {
+	_, err := q.db.Exec(ctx, startConsent, id)
+	return err
 }
 
 const unlistUser = `-- name: UnlistUser :exec

@@ -74,6 +74,9 @@ func (c *checker) check(server *registryv1.Server) {
 	if server.Oauth != nil {
 		c.oauth(server)
 	}
+	if server.PerUser {
+		c.perUser(server)
+	}
 	c.varies(server.Varies)
 	switch remote, command, script := server.Url != "", len(server.Command) > 0, server.Script != nil; {
 	case server.Broker:
@@ -158,6 +161,7 @@ func (c *checker) references(field, text string) {
 	c.refuse(secretref.Malformed(text), field, "a secret reference is written ${secret:NAME/KEY}")
 	for _, name := range secretref.Find(text) {
 		known := slices.ContainsFunc(c.secrets, func(source string) bool { return secretref.Within(name, source) })
-		c.refuse(!known, field, "there is no secret %s; set it first, on the Secrets page or with: sallyport secret set %s", name, name)
+		c.refuse(!known && strings.HasPrefix(name, serverdef.OwnPrefix), field, "for each person's own key, give the server per_user: true")
+		c.refuse(!known && !strings.HasPrefix(name, serverdef.OwnPrefix), field, "there is no secret %s; set it first, on the Secrets page or with: sallyport secret set %s", name, name)
 	}
 }

@@ -2,6 +2,23 @@
 
 package store
 
+import (
+	"time"
+)
+
+type RegistryLogin struct {
+	Tenant    string
+	Server    string
+	Binding   string
+	Sealed    []byte
+	TokenHash []byte
+	DueAt     *time.Time
+	Lapsed    bool
+	Person    string
+	Holder    string
+	MadeAt    time.Time
+}
+
 type RegistryTool struct {
 	Tenant      string
 	Server      string

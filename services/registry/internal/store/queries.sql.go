@@ -51,21 +51,32 @@ func (q *Queries) CountRemoval(ctx context.Context, arg CountRemovalParams) erro
 	return err
 }
 
-const deleteLogin = `-- name: DeleteLogin :execrows
-DELETE FROM registry.logins WHERE tenant = $1 AND server = $2
+const deleteLogin = `-- name: DeleteLogin :one
+DELETE FROM registry.logins WHERE tenant = $1 AND server = $2 AND holder = $3 RETURNING tenant, server, binding, sealed, token_hash, due_at, lapsed, person, holder, made_at
 `
 
 type DeleteLoginParams struct {
 	Tenant string
 	Server string
+	Holder string
 }
 
-func (q *Queries) DeleteLogin(ctx context.Context, arg DeleteLoginParams) (int64, error) {
-	result, err := q.db.Exec(ctx, deleteLogin, arg.Tenant, arg.Server)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+func (q *Queries) DeleteLogin(ctx context.Context, arg DeleteLoginParams) (RegistryLogin, error) {
+	row := q.db.QueryRow(ctx, deleteLogin, arg.Tenant, arg.Server, arg.Holder)
+	var i RegistryLogin
+	err := row.Scan(
+		&i.Tenant,
+		&i.Server,
+		&i.Binding,
+		&i.Sealed,
+		&i.TokenHash,
+		&i.DueAt,
+		&i.Lapsed,
+		&i.Person,
+		&i.Holder,
+		&i.MadeAt,
+	)
+	return i, err
 }
 
 const deleteSecret = `-- name: DeleteSecret :exec
@@ -151,13 +162,14 @@ func (q *Queries) GetBestBrokerReport(ctx context.Context, arg GetBestBrokerRepo
 
 const getLogin = `-- name: GetLogin :one
 SELECT sealed, lapsed, person, coalesce(due_at <= clock_timestamp(), false)::boolean AS due
-FROM registry.logins WHERE tenant = $1 AND server = $2 AND binding = $3
+FROM registry.logins WHERE tenant = $1 AND server = $2 AND binding = $3 AND holder = $4
 `
 
 type GetLoginParams struct {
 	Tenant  string
 	Server  string
 	Binding string
+	Holder  string
 }
 
 type GetLoginRow struct {
@@ -168,7 +180,12 @@ type GetLoginRow struct {
 }
 
 func (q *Queries) GetLogin(ctx context.Context, arg GetLoginParams) (GetLoginRow, error) {
-	row := q.db.QueryRow(ctx, getLogin, arg.Tenant, arg.Server, arg.Binding)
+	row := q.db.QueryRow(ctx, getLogin,
+		arg.Tenant,
+		arg.Server,
+		arg.Binding,
+		arg.Holder,
+	)
 	var i GetLoginRow
 	err := row.Scan(
 		&i.Sealed,
@@ -236,17 +253,65 @@ func (q *Queries) GetSecrets(ctx context.Context, arg GetSecretsParams) ([]GetSe
 }
 
 const lapseLogin = `-- name: LapseLogin :exec
-UPDATE registry.logins SET lapsed = true WHERE tenant = $1 AND server = $2
+UPDATE registry.logins SET lapsed = true WHERE tenant = $1 AND server = $2 AND holder = $3
 `
 
 type LapseLoginParams struct {
 	Tenant string
 	Server string
+	Holder string
 }
 
 func (q *Queries) LapseLogin(ctx context.Context, arg LapseLoginParams) error {
-	_, err := q.db.Exec(ctx, lapseLogin, arg.Tenant, arg.Server)
+	_, err := q.db.Exec(ctx, lapseLogin, arg.Tenant, arg.Server, arg.Holder)
 	return err
+}
+
+const listOwnLogins = `-- name: ListOwnLogins :many
+SELECT server, holder, binding, lapsed, person, made_at FROM registry.logins
+WHERE tenant = $1 AND holder <> '' AND $2::text IN ('', server) AND $3::text IN ('', person) ORDER BY server, person
+`
+
+type ListOwnLoginsParams struct {
+	Tenant string
+	Server string
+	Person string
+}
+
+type ListOwnLoginsRow struct {
+	Server  string
+	Holder  string
+	Binding string
+	Lapsed  bool
+	Person  string
+	MadeAt  time.Time
+}
+
+func (q *Queries) ListOwnLogins(ctx context.Context, arg ListOwnLoginsParams) ([]ListOwnLoginsRow, error) {
+	rows, err := q.db.Query(ctx, listOwnLogins, arg.Tenant, arg.Server, arg.Person)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListOwnLoginsRow
+	for rows.Next() {
+		var i ListOwnLoginsRow
+		if err := rows.Scan(
+			&i.Server,
+			&i.Holder,
+			&i.Binding,
+			&i.Lapsed,
+			&i.Person,
+			&i.MadeAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const listRemovals = `-- name: ListRemovals :many
@@ -532,12 +597,13 @@ func (q *Queries) ListWaitingTools(ctx context.Context, arg ListWaitingToolsPara
 }
 
 const lockLogins = `-- name: LockLogins :many
-SELECT tenant, server, sealed FROM registry.logins ORDER BY tenant, server FOR UPDATE
+SELECT tenant, server, holder, sealed FROM registry.logins ORDER BY tenant, server, holder FOR UPDATE
 `
 
 type LockLoginsRow struct {
 	Tenant string
 	Server string
+	Holder string
 	Sealed []byte
 }
 
@@ -550,7 +616,12 @@ func (q *Queries) LockLogins(ctx context.Context) ([]LockLoginsRow, error) {
 	var items []LockLoginsRow
 	for rows.Next() {
 		var i LockLoginsRow
-		if err := rows.Scan(&i.Tenant, &i.Server, &i.Sealed); err != nil {
+		if err := rows.Scan(
+			&i.Tenant,
+			&i.Server,
+			&i.Holder,
+			&i.Sealed,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -649,17 +720,23 @@ func (q *Queries) RejectToken(ctx context.Context, arg RejectTokenParams) error 
 }
 
 const resealLogin = `-- name: ResealLogin :exec
-UPDATE registry.logins SET sealed = $3 WHERE tenant = $1 AND server = $2
+UPDATE registry.logins SET sealed = $3 WHERE tenant = $1 AND server = $2 AND holder = $4
 `
 
 type ResealLoginParams struct {
 	Tenant string
 	Server string
 	Sealed []byte
+	Holder string
 }
 
 func (q *Queries) ResealLogin(ctx context.Context, arg ResealLoginParams) error {
-	_, err := q.db.Exec(ctx, resealLogin, arg.Tenant, arg.Server, arg.Sealed)
+	_, err := q.db.Exec(ctx, resealLogin,
+		arg.Tenant,
+		arg.Server,
+		arg.Sealed,
+		arg.Holder,
+	)
 	return err
 }
 
@@ -762,16 +839,18 @@ func (q *Queries) SaveBrokerReport(ctx context.Context, arg SaveBrokerReportPara
 }
 
 const saveLogin = `-- name: SaveLogin :exec
-INSERT INTO registry.logins (tenant, server, binding, sealed, token_hash, due_at, person)
-SELECT s.tenant, s.name, $1, $2, $3, clock_timestamp() + $4::interval, $5
+INSERT INTO registry.logins (tenant, server, holder, binding, sealed, token_hash, due_at, person)
+SELECT s.tenant, s.name, $1, $2, $3, $4, clock_timestamp() + $5::interval, $6
 FROM registry.servers s
-WHERE s.tenant = $6 AND s.name = $7 AND (s.definition_digest = $8
-  OR EXISTS (SELECT FROM registry.logins l WHERE l.tenant = s.tenant AND l.server = s.name AND l.binding = $1))
-ON CONFLICT (tenant, server) DO UPDATE SET binding = excluded.binding, sealed = excluded.sealed, token_hash = excluded.token_hash,
-  due_at = excluded.due_at, person = excluded.person, lapsed = false
+WHERE s.tenant = $7 AND s.name = $8 AND (s.definition_digest = $9
+  OR EXISTS (SELECT FROM registry.logins l WHERE l.tenant = s.tenant AND l.server = s.name AND l.holder = $1 AND l.binding = $2))
+ON CONFLICT (tenant, server, holder) DO UPDATE SET binding = excluded.binding, sealed = excluded.sealed, token_hash = excluded.token_hash,
+  due_at = excluded.due_at, person = excluded.person, lapsed = false,
+  made_at = CASE WHEN $10::boolean THEN registry.logins.made_at ELSE now() END
 `
 
 type SaveLoginParams struct {
+	Holder           string
 	Binding          string
 	Sealed           []byte
 	TokenHash        []byte
@@ -780,11 +859,13 @@ type SaveLoginParams struct {
 	Tenant           string
 	Server           string
 	DefinitionDigest string
+	Renewed          bool
 }
 
 // Nothing is kept for a definition that is only being tried, unless it takes the place of the tokens that were spent on it.
 func (q *Queries) SaveLogin(ctx context.Context, arg SaveLoginParams) error {
 	_, err := q.db.Exec(ctx, saveLogin,
+		arg.Holder,
 		arg.Binding,
 		arg.Sealed,
 		arg.TokenHash,
@@ -793,6 +874,7 @@ func (q *Queries) SaveLogin(ctx context.Context, arg SaveLoginParams) error {
 		arg.Tenant,
 		arg.Server,
 		arg.DefinitionDigest,
+		arg.Renewed,
 	)
 	return err
 }

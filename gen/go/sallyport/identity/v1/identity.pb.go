@@ -228,7 +228,9 @@ type Token struct {
 	// Of a team's service token.
 	Scope string `protobuf:"bytes,22,opt,name=scope,proto3" json:"scope,omitempty"`
 	// Of a session's token.
-	Run           string `protobuf:"bytes,23,opt,name=run,proto3" json:"run,omitempty"`
+	Run string `protobuf:"bytes,23,opt,name=run,proto3" json:"run,omitempty"`
+	// Of a token for which an MCP client has signed in: its name, and who publishes it or where it was sent its code.
+	Client        string `protobuf:"bytes,24,opt,name=client,proto3" json:"client,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +345,13 @@ func (x *Token) GetScope() string {
 func (x *Token) GetRun() string {
 	if x != nil {
 		return x.Run
+	}
+	return ""
+}
+
+func (x *Token) GetClient() string {
+	if x != nil {
+		return x.Client
 	}
 	return ""
 }
@@ -1546,7 +1555,7 @@ func (x *RedeemCodeResponse) GetToken() string {
 	return ""
 }
 
-// Resource is the MCP endpoint at which an OpenID provider's access token is shown.
+// Resource is the MCP endpoint at which an access token is shown.
 type Resource struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
@@ -1612,7 +1621,7 @@ func (x *Resource) GetAudiences() []string {
 type AuthenticateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token []byte                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	// Set if the token is a provider's.
+	// Set if the token is an access token: a provider's, or that of a client which has signed in here.
 	Resource *Resource `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
 	// Admits a one-time code, which is otherwise no token at all.
 	OrCode        bool `protobuf:"varint,10,opt,name=or_code,json=orCode,proto3" json:"or_code,omitempty"`
@@ -1828,6 +1837,95 @@ func (x *CreateSessionTokenResponse) GetToken() string {
 	return ""
 }
 
+type ListRetiredRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Nothing is kept under these any more.
+	Done          []string `protobuf:"bytes,1,rep,name=done,proto3" json:"done,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRetiredRequest) Reset() {
+	*x = ListRetiredRequest{}
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRetiredRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRetiredRequest) ProtoMessage() {}
+
+func (x *ListRetiredRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRetiredRequest.ProtoReflect.Descriptor instead.
+func (*ListRetiredRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *ListRetiredRequest) GetDone() []string {
+	if x != nil {
+		return x.Done
+	}
+	return nil
+}
+
+type ListRetiredResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PersonIds     []string               `protobuf:"bytes,1,rep,name=person_ids,json=personIds,proto3" json:"person_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRetiredResponse) Reset() {
+	*x = ListRetiredResponse{}
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRetiredResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRetiredResponse) ProtoMessage() {}
+
+func (x *ListRetiredResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRetiredResponse.ProtoReflect.Descriptor instead.
+func (*ListRetiredResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ListRetiredResponse) GetPersonIds() []string {
+	if x != nil {
+		return x.PersonIds
+	}
+	return nil
+}
+
 type GetUsersRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Names         []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
@@ -1837,7 +1935,7 @@ type GetUsersRequest struct {
 
 func (x *GetUsersRequest) Reset() {
 	*x = GetUsersRequest{}
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[31]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1947,7 @@ func (x *GetUsersRequest) String() string {
 func (*GetUsersRequest) ProtoMessage() {}
 
 func (x *GetUsersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[31]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +1960,7 @@ func (x *GetUsersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsersRequest.ProtoReflect.Descriptor instead.
 func (*GetUsersRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{31}
+	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetUsersRequest) GetNames() []string {
@@ -1881,7 +1979,7 @@ type GetUsersResponse struct {
 
 func (x *GetUsersResponse) Reset() {
 	*x = GetUsersResponse{}
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[32]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1893,7 +1991,7 @@ func (x *GetUsersResponse) String() string {
 func (*GetUsersResponse) ProtoMessage() {}
 
 func (x *GetUsersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[32]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1906,7 +2004,7 @@ func (x *GetUsersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsersResponse.ProtoReflect.Descriptor instead.
 func (*GetUsersResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{32}
+	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetUsersResponse) GetUsers() []*User {
@@ -1926,7 +2024,7 @@ type FindEnrolmentRequest struct {
 
 func (x *FindEnrolmentRequest) Reset() {
 	*x = FindEnrolmentRequest{}
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[33]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1938,7 +2036,7 @@ func (x *FindEnrolmentRequest) String() string {
 func (*FindEnrolmentRequest) ProtoMessage() {}
 
 func (x *FindEnrolmentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[33]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1951,7 +2049,7 @@ func (x *FindEnrolmentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindEnrolmentRequest.ProtoReflect.Descriptor instead.
 func (*FindEnrolmentRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{33}
+	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *FindEnrolmentRequest) GetAgent() string {
@@ -1978,7 +2076,7 @@ type FindEnrolmentResponse struct {
 
 func (x *FindEnrolmentResponse) Reset() {
 	*x = FindEnrolmentResponse{}
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[34]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1990,7 +2088,7 @@ func (x *FindEnrolmentResponse) String() string {
 func (*FindEnrolmentResponse) ProtoMessage() {}
 
 func (x *FindEnrolmentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[34]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2003,7 +2101,7 @@ func (x *FindEnrolmentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindEnrolmentResponse.ProtoReflect.Descriptor instead.
 func (*FindEnrolmentResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{34}
+	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *FindEnrolmentResponse) GetEnrolment() *Enrolment {
@@ -2037,7 +2135,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[35]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2147,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[35]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2160,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{35}
+	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ApplyRequest) GetUsers() []*User {
@@ -2157,7 +2255,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[36]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2169,7 +2267,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[36]
+	mi := &file_sallyport_identity_v1_identity_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2182,7 +2280,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{36}
+	return file_sallyport_identity_v1_identity_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ApplyResponse) GetReport() *v1.Report {
@@ -2236,7 +2334,7 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\aservers\x18\x03 \x03(\tB\x0e\xbaH\v\x92\x01\b\"\x06r\x04ȝ$\x01R\aservers\"Z\n" +
 	"\tEnrolment\x12\x19\n" +
 	"\bagent_id\x18\x01 \x01(\tR\aagentId\x122\n" +
-	"\x05agent\x18\x02 \x01(\v2\x1c.sallyport.identity.v1.AgentR\x05agent\"\xfd\x02\n" +
+	"\x05agent\x18\x02 \x01(\v2\x1c.sallyport.identity.v1.AgentR\x05agent\"\x95\x03\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -2252,7 +2350,8 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\x06server\x18\x14 \x01(\tR\x06server\x12\x16\n" +
 	"\x06person\x18\x15 \x01(\tR\x06person\x12\x14\n" +
 	"\x05scope\x18\x16 \x01(\tR\x05scope\x12\x10\n" +
-	"\x03run\x18\x17 \x01(\tR\x03run\"4\n" +
+	"\x03run\x18\x17 \x01(\tR\x03run\x12\x16\n" +
+	"\x06client\x18\x18 \x01(\tR\x06client\"4\n" +
 	"\x13CreateTenantRequest\x12\x1d\n" +
 	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x04name\",\n" +
 	"\x14CreateTenantResponse\x12\x14\n" +
@@ -2348,7 +2447,12 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\asession\x18\x02 \x01(\tR\asession\x12\x1c\n" +
 	"\tinitiator\x18\x03 \x01(\tR\tinitiator\"7\n" +
 	"\x1aCreateSessionTokenResponse\x12\x19\n" +
-	"\x05token\x18\x01 \x01(\tB\x03\x80\x01\x01R\x05token\"'\n" +
+	"\x05token\x18\x01 \x01(\tB\x03\x80\x01\x01R\x05token\"(\n" +
+	"\x12ListRetiredRequest\x12\x12\n" +
+	"\x04done\x18\x01 \x03(\tR\x04done\"4\n" +
+	"\x13ListRetiredResponse\x12\x1d\n" +
+	"\n" +
+	"person_ids\x18\x01 \x03(\tR\tpersonIds\"'\n" +
 	"\x0fGetUsersRequest\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\"E\n" +
 	"\x10GetUsersResponse\x121\n" +
@@ -2397,12 +2501,13 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\vCreateToken\x12).sallyport.identity.v1.CreateTokenRequest\x1a*.sallyport.identity.v1.CreateTokenResponse\x12f\n" +
 	"\n" +
 	"ListTokens\x12(.sallyport.identity.v1.ListTokensRequest\x1a).sallyport.identity.v1.ListTokensResponse\"\x03\x90\x02\x01\x12i\n" +
-	"\vRevokeToken\x12).sallyport.identity.v1.RevokeTokenRequest\x1a*.sallyport.identity.v1.RevokeTokenResponse\"\x03\x90\x02\x022\xd7\x06\n" +
+	"\vRevokeToken\x12).sallyport.identity.v1.RevokeTokenRequest\x1a*.sallyport.identity.v1.RevokeTokenResponse\"\x03\x90\x02\x022\xc2\a\n" +
 	"\x0fIdentityService\x12l\n" +
 	"\fAuthenticate\x12*.sallyport.identity.v1.AuthenticateRequest\x1a+.sallyport.identity.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12`\n" +
 	"\bGetUsers\x12&.sallyport.identity.v1.GetUsersRequest\x1a'.sallyport.identity.v1.GetUsersResponse\"\x03\x90\x02\x01\x12o\n" +
 	"\rFindEnrolment\x12+.sallyport.identity.v1.FindEnrolmentRequest\x1a,.sallyport.identity.v1.FindEnrolmentResponse\"\x03\x90\x02\x01\x12i\n" +
-	"\vSetDisabled\x12).sallyport.identity.v1.SetDisabledRequest\x1a*.sallyport.identity.v1.SetDisabledResponse\"\x03\x90\x02\x02\x12y\n" +
+	"\vSetDisabled\x12).sallyport.identity.v1.SetDisabledRequest\x1a*.sallyport.identity.v1.SetDisabledResponse\"\x03\x90\x02\x02\x12i\n" +
+	"\vListRetired\x12).sallyport.identity.v1.ListRetiredRequest\x1a*.sallyport.identity.v1.ListRetiredResponse\"\x03\x90\x02\x02\x12y\n" +
 	"\x12CreateSessionToken\x120.sallyport.identity.v1.CreateSessionTokenRequest\x1a1.sallyport.identity.v1.CreateSessionTokenResponse\x12a\n" +
 	"\n" +
 	"CreateCode\x12(.sallyport.identity.v1.CreateCodeRequest\x1a).sallyport.identity.v1.CreateCodeResponse\x12a\n" +
@@ -2423,7 +2528,7 @@ func file_sallyport_identity_v1_identity_proto_rawDescGZIP() []byte {
 	return file_sallyport_identity_v1_identity_proto_rawDescData
 }
 
-var file_sallyport_identity_v1_identity_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_sallyport_identity_v1_identity_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_sallyport_identity_v1_identity_proto_goTypes = []any{
 	(*User)(nil),                       // 0: sallyport.identity.v1.User
 	(*Agent)(nil),                      // 1: sallyport.identity.v1.Agent
@@ -2456,54 +2561,56 @@ var file_sallyport_identity_v1_identity_proto_goTypes = []any{
 	(*AuthenticateResponse)(nil),       // 28: sallyport.identity.v1.AuthenticateResponse
 	(*CreateSessionTokenRequest)(nil),  // 29: sallyport.identity.v1.CreateSessionTokenRequest
 	(*CreateSessionTokenResponse)(nil), // 30: sallyport.identity.v1.CreateSessionTokenResponse
-	(*GetUsersRequest)(nil),            // 31: sallyport.identity.v1.GetUsersRequest
-	(*GetUsersResponse)(nil),           // 32: sallyport.identity.v1.GetUsersResponse
-	(*FindEnrolmentRequest)(nil),       // 33: sallyport.identity.v1.FindEnrolmentRequest
-	(*FindEnrolmentResponse)(nil),      // 34: sallyport.identity.v1.FindEnrolmentResponse
-	(*ApplyRequest)(nil),               // 35: sallyport.identity.v1.ApplyRequest
-	(*ApplyResponse)(nil),              // 36: sallyport.identity.v1.ApplyResponse
-	nil,                                // 37: sallyport.identity.v1.ApplyRequest.VersionsEntry
-	nil,                                // 38: sallyport.identity.v1.ApplyResponse.GroupSizesEntry
-	(*timestamppb.Timestamp)(nil),      // 39: google.protobuf.Timestamp
-	(*v1.Quota)(nil),                   // 40: sallyport.common.v1.Quota
-	(*v1.Report)(nil),                  // 41: sallyport.common.v1.Report
-	(*v1.Caller)(nil),                  // 42: sallyport.common.v1.Caller
-	(*durationpb.Duration)(nil),        // 43: google.protobuf.Duration
-	(*SignOn)(nil),                     // 44: sallyport.identity.v1.SignOn
-	(*v1.Scoping)(nil),                 // 45: sallyport.common.v1.Scoping
+	(*ListRetiredRequest)(nil),         // 31: sallyport.identity.v1.ListRetiredRequest
+	(*ListRetiredResponse)(nil),        // 32: sallyport.identity.v1.ListRetiredResponse
+	(*GetUsersRequest)(nil),            // 33: sallyport.identity.v1.GetUsersRequest
+	(*GetUsersResponse)(nil),           // 34: sallyport.identity.v1.GetUsersResponse
+	(*FindEnrolmentRequest)(nil),       // 35: sallyport.identity.v1.FindEnrolmentRequest
+	(*FindEnrolmentResponse)(nil),      // 36: sallyport.identity.v1.FindEnrolmentResponse
+	(*ApplyRequest)(nil),               // 37: sallyport.identity.v1.ApplyRequest
+	(*ApplyResponse)(nil),              // 38: sallyport.identity.v1.ApplyResponse
+	nil,                                // 39: sallyport.identity.v1.ApplyRequest.VersionsEntry
+	nil,                                // 40: sallyport.identity.v1.ApplyResponse.GroupSizesEntry
+	(*timestamppb.Timestamp)(nil),      // 41: google.protobuf.Timestamp
+	(*v1.Quota)(nil),                   // 42: sallyport.common.v1.Quota
+	(*v1.Report)(nil),                  // 43: sallyport.common.v1.Report
+	(*v1.Caller)(nil),                  // 44: sallyport.common.v1.Caller
+	(*durationpb.Duration)(nil),        // 45: google.protobuf.Duration
+	(*SignOn)(nil),                     // 46: sallyport.identity.v1.SignOn
+	(*v1.Scoping)(nil),                 // 47: sallyport.common.v1.Scoping
 }
 var file_sallyport_identity_v1_identity_proto_depIdxs = []int32{
 	1,  // 0: sallyport.identity.v1.Enrolment.agent:type_name -> sallyport.identity.v1.Agent
-	39, // 1: sallyport.identity.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	39, // 2: sallyport.identity.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	39, // 3: sallyport.identity.v1.Token.revoked_at:type_name -> google.protobuf.Timestamp
-	39, // 4: sallyport.identity.v1.Tenant.created_at:type_name -> google.protobuf.Timestamp
-	40, // 5: sallyport.identity.v1.Tenant.quota:type_name -> sallyport.common.v1.Quota
+	41, // 1: sallyport.identity.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	41, // 2: sallyport.identity.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	41, // 3: sallyport.identity.v1.Token.revoked_at:type_name -> google.protobuf.Timestamp
+	41, // 4: sallyport.identity.v1.Tenant.created_at:type_name -> google.protobuf.Timestamp
+	42, // 5: sallyport.identity.v1.Tenant.quota:type_name -> sallyport.common.v1.Quota
 	6,  // 6: sallyport.identity.v1.ListTenantsResponse.tenants:type_name -> sallyport.identity.v1.Tenant
-	40, // 7: sallyport.identity.v1.SetQuotaRequest.quota:type_name -> sallyport.common.v1.Quota
-	40, // 8: sallyport.identity.v1.SetQuotaResponse.quota:type_name -> sallyport.common.v1.Quota
-	41, // 9: sallyport.identity.v1.SetDisabledResponse.report:type_name -> sallyport.common.v1.Report
+	42, // 7: sallyport.identity.v1.SetQuotaRequest.quota:type_name -> sallyport.common.v1.Quota
+	42, // 8: sallyport.identity.v1.SetQuotaResponse.quota:type_name -> sallyport.common.v1.Quota
+	43, // 9: sallyport.identity.v1.SetDisabledResponse.report:type_name -> sallyport.common.v1.Report
 	13, // 10: sallyport.identity.v1.SetDisabledResponse.regrouping:type_name -> sallyport.identity.v1.Regrouping
 	0,  // 11: sallyport.identity.v1.Regrouping.before:type_name -> sallyport.identity.v1.User
 	0,  // 12: sallyport.identity.v1.Regrouping.after:type_name -> sallyport.identity.v1.User
-	42, // 13: sallyport.identity.v1.WhoAmIResponse.caller:type_name -> sallyport.common.v1.Caller
-	43, // 14: sallyport.identity.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
+	44, // 13: sallyport.identity.v1.WhoAmIResponse.caller:type_name -> sallyport.common.v1.Caller
+	45, // 14: sallyport.identity.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
 	3,  // 15: sallyport.identity.v1.ListTokensResponse.tokens:type_name -> sallyport.identity.v1.Token
 	3,  // 16: sallyport.identity.v1.RevokeTokenResponse.token:type_name -> sallyport.identity.v1.Token
-	43, // 17: sallyport.identity.v1.CreateCodeRequest.expires_in:type_name -> google.protobuf.Duration
+	45, // 17: sallyport.identity.v1.CreateCodeRequest.expires_in:type_name -> google.protobuf.Duration
 	26, // 18: sallyport.identity.v1.AuthenticateRequest.resource:type_name -> sallyport.identity.v1.Resource
-	42, // 19: sallyport.identity.v1.AuthenticateResponse.caller:type_name -> sallyport.common.v1.Caller
-	39, // 20: sallyport.identity.v1.AuthenticateResponse.expires_at:type_name -> google.protobuf.Timestamp
+	44, // 19: sallyport.identity.v1.AuthenticateResponse.caller:type_name -> sallyport.common.v1.Caller
+	41, // 20: sallyport.identity.v1.AuthenticateResponse.expires_at:type_name -> google.protobuf.Timestamp
 	0,  // 21: sallyport.identity.v1.GetUsersResponse.users:type_name -> sallyport.identity.v1.User
 	2,  // 22: sallyport.identity.v1.FindEnrolmentResponse.enrolment:type_name -> sallyport.identity.v1.Enrolment
 	0,  // 23: sallyport.identity.v1.ApplyRequest.users:type_name -> sallyport.identity.v1.User
 	1,  // 24: sallyport.identity.v1.ApplyRequest.agents:type_name -> sallyport.identity.v1.Agent
-	44, // 25: sallyport.identity.v1.ApplyRequest.sign_on:type_name -> sallyport.identity.v1.SignOn
-	37, // 26: sallyport.identity.v1.ApplyRequest.versions:type_name -> sallyport.identity.v1.ApplyRequest.VersionsEntry
-	45, // 27: sallyport.identity.v1.ApplyRequest.scoping:type_name -> sallyport.common.v1.Scoping
-	41, // 28: sallyport.identity.v1.ApplyResponse.report:type_name -> sallyport.common.v1.Report
+	46, // 25: sallyport.identity.v1.ApplyRequest.sign_on:type_name -> sallyport.identity.v1.SignOn
+	39, // 26: sallyport.identity.v1.ApplyRequest.versions:type_name -> sallyport.identity.v1.ApplyRequest.VersionsEntry
+	47, // 27: sallyport.identity.v1.ApplyRequest.scoping:type_name -> sallyport.common.v1.Scoping
+	43, // 28: sallyport.identity.v1.ApplyResponse.report:type_name -> sallyport.common.v1.Report
 	2,  // 29: sallyport.identity.v1.ApplyResponse.enrolments:type_name -> sallyport.identity.v1.Enrolment
-	38, // 30: sallyport.identity.v1.ApplyResponse.group_sizes:type_name -> sallyport.identity.v1.ApplyResponse.GroupSizesEntry
+	40, // 30: sallyport.identity.v1.ApplyResponse.group_sizes:type_name -> sallyport.identity.v1.ApplyResponse.GroupSizesEntry
 	13, // 31: sallyport.identity.v1.ApplyResponse.regrouping:type_name -> sallyport.identity.v1.Regrouping
 	4,  // 32: sallyport.identity.v1.TenantService.CreateTenant:input_type -> sallyport.identity.v1.CreateTenantRequest
 	7,  // 33: sallyport.identity.v1.TenantService.ListTenants:input_type -> sallyport.identity.v1.ListTenantsRequest
@@ -2513,30 +2620,32 @@ var file_sallyport_identity_v1_identity_proto_depIdxs = []int32{
 	18, // 37: sallyport.identity.v1.TokenService.ListTokens:input_type -> sallyport.identity.v1.ListTokensRequest
 	20, // 38: sallyport.identity.v1.TokenService.RevokeToken:input_type -> sallyport.identity.v1.RevokeTokenRequest
 	27, // 39: sallyport.identity.v1.IdentityService.Authenticate:input_type -> sallyport.identity.v1.AuthenticateRequest
-	31, // 40: sallyport.identity.v1.IdentityService.GetUsers:input_type -> sallyport.identity.v1.GetUsersRequest
-	33, // 41: sallyport.identity.v1.IdentityService.FindEnrolment:input_type -> sallyport.identity.v1.FindEnrolmentRequest
+	33, // 40: sallyport.identity.v1.IdentityService.GetUsers:input_type -> sallyport.identity.v1.GetUsersRequest
+	35, // 41: sallyport.identity.v1.IdentityService.FindEnrolment:input_type -> sallyport.identity.v1.FindEnrolmentRequest
 	11, // 42: sallyport.identity.v1.IdentityService.SetDisabled:input_type -> sallyport.identity.v1.SetDisabledRequest
-	29, // 43: sallyport.identity.v1.IdentityService.CreateSessionToken:input_type -> sallyport.identity.v1.CreateSessionTokenRequest
-	22, // 44: sallyport.identity.v1.IdentityService.CreateCode:input_type -> sallyport.identity.v1.CreateCodeRequest
-	24, // 45: sallyport.identity.v1.IdentityService.RedeemCode:input_type -> sallyport.identity.v1.RedeemCodeRequest
-	35, // 46: sallyport.identity.v1.IdentityService.Apply:input_type -> sallyport.identity.v1.ApplyRequest
-	5,  // 47: sallyport.identity.v1.TenantService.CreateTenant:output_type -> sallyport.identity.v1.CreateTenantResponse
-	8,  // 48: sallyport.identity.v1.TenantService.ListTenants:output_type -> sallyport.identity.v1.ListTenantsResponse
-	10, // 49: sallyport.identity.v1.TenantService.SetQuota:output_type -> sallyport.identity.v1.SetQuotaResponse
-	15, // 50: sallyport.identity.v1.TokenService.WhoAmI:output_type -> sallyport.identity.v1.WhoAmIResponse
-	17, // 51: sallyport.identity.v1.TokenService.CreateToken:output_type -> sallyport.identity.v1.CreateTokenResponse
-	19, // 52: sallyport.identity.v1.TokenService.ListTokens:output_type -> sallyport.identity.v1.ListTokensResponse
-	21, // 53: sallyport.identity.v1.TokenService.RevokeToken:output_type -> sallyport.identity.v1.RevokeTokenResponse
-	28, // 54: sallyport.identity.v1.IdentityService.Authenticate:output_type -> sallyport.identity.v1.AuthenticateResponse
-	32, // 55: sallyport.identity.v1.IdentityService.GetUsers:output_type -> sallyport.identity.v1.GetUsersResponse
-	34, // 56: sallyport.identity.v1.IdentityService.FindEnrolment:output_type -> sallyport.identity.v1.FindEnrolmentResponse
-	12, // 57: sallyport.identity.v1.IdentityService.SetDisabled:output_type -> sallyport.identity.v1.SetDisabledResponse
-	30, // 58: sallyport.identity.v1.IdentityService.CreateSessionToken:output_type -> sallyport.identity.v1.CreateSessionTokenResponse
-	23, // 59: sallyport.identity.v1.IdentityService.CreateCode:output_type -> sallyport.identity.v1.CreateCodeResponse
-	25, // 60: sallyport.identity.v1.IdentityService.RedeemCode:output_type -> sallyport.identity.v1.RedeemCodeResponse
-	36, // 61: sallyport.identity.v1.IdentityService.Apply:output_type -> sallyport.identity.v1.ApplyResponse
-	47, // [47:62] is the sub-list for method output_type
-	32, // [32:47] is the sub-list for method input_type
+	31, // 43: sallyport.identity.v1.IdentityService.ListRetired:input_type -> sallyport.identity.v1.ListRetiredRequest
+	29, // 44: sallyport.identity.v1.IdentityService.CreateSessionToken:input_type -> sallyport.identity.v1.CreateSessionTokenRequest
+	22, // 45: sallyport.identity.v1.IdentityService.CreateCode:input_type -> sallyport.identity.v1.CreateCodeRequest
+	24, // 46: sallyport.identity.v1.IdentityService.RedeemCode:input_type -> sallyport.identity.v1.RedeemCodeRequest
+	37, // 47: sallyport.identity.v1.IdentityService.Apply:input_type -> sallyport.identity.v1.ApplyRequest
+	5,  // 48: sallyport.identity.v1.TenantService.CreateTenant:output_type -> sallyport.identity.v1.CreateTenantResponse
+	8,  // 49: sallyport.identity.v1.TenantService.ListTenants:output_type -> sallyport.identity.v1.ListTenantsResponse
+	10, // 50: sallyport.identity.v1.TenantService.SetQuota:output_type -> sallyport.identity.v1.SetQuotaResponse
+	15, // 51: sallyport.identity.v1.TokenService.WhoAmI:output_type -> sallyport.identity.v1.WhoAmIResponse
+	17, // 52: sallyport.identity.v1.TokenService.CreateToken:output_type -> sallyport.identity.v1.CreateTokenResponse
+	19, // 53: sallyport.identity.v1.TokenService.ListTokens:output_type -> sallyport.identity.v1.ListTokensResponse
+	21, // 54: sallyport.identity.v1.TokenService.RevokeToken:output_type -> sallyport.identity.v1.RevokeTokenResponse
+	28, // 55: sallyport.identity.v1.IdentityService.Authenticate:output_type -> sallyport.identity.v1.AuthenticateResponse
+	34, // 56: sallyport.identity.v1.IdentityService.GetUsers:output_type -> sallyport.identity.v1.GetUsersResponse
+	36, // 57: sallyport.identity.v1.IdentityService.FindEnrolment:output_type -> sallyport.identity.v1.FindEnrolmentResponse
+	12, // 58: sallyport.identity.v1.IdentityService.SetDisabled:output_type -> sallyport.identity.v1.SetDisabledResponse
+	32, // 59: sallyport.identity.v1.IdentityService.ListRetired:output_type -> sallyport.identity.v1.ListRetiredResponse
+	30, // 60: sallyport.identity.v1.IdentityService.CreateSessionToken:output_type -> sallyport.identity.v1.CreateSessionTokenResponse
+	23, // 61: sallyport.identity.v1.IdentityService.CreateCode:output_type -> sallyport.identity.v1.CreateCodeResponse
+	25, // 62: sallyport.identity.v1.IdentityService.RedeemCode:output_type -> sallyport.identity.v1.RedeemCodeResponse
+	38, // 63: sallyport.identity.v1.IdentityService.Apply:output_type -> sallyport.identity.v1.ApplyResponse
+	48, // [48:64] is the sub-list for method output_type
+	32, // [32:48] is the sub-list for method input_type
 	32, // [32:32] is the sub-list for extension type_name
 	32, // [32:32] is the sub-list for extension extendee
 	0,  // [0:32] is the sub-list for field type_name
@@ -2559,7 +2668,7 @@ func file_sallyport_identity_v1_identity_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sallyport_identity_v1_identity_proto_rawDesc), len(file_sallyport_identity_v1_identity_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   39,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -45,6 +45,13 @@ type SignOn struct {
 	MemberGroups  []string `protobuf:"bytes,11,rep,name=member_groups,json=memberGroups,proto3" json:"member_groups,omitempty"`
 	// Lets any token of a person vote, and not only a session from the provider.
 	TokensVote bool `protobuf:"varint,12,opt,name=tokens_vote,json=tokensVote,proto3" json:"tokens_vote,omitempty"`
+	// Who signs MCP clients in: "sallyport" or "provider". It is the provider if not given and another mcp_ setting is,
+	// and for a tenant that had sign-on before Sallyport could.
+	McpSignIn string `protobuf:"bytes,15,opt,name=mcp_sign_in,json=mcpSignIn,proto3" json:"mcp_sign_in,omitempty"`
+	// How long a client that Sallyport signs in lasts, until its person must pass the provider again. Seven days if not given.
+	ClientLifetime *durationpb.Duration `protobuf:"bytes,16,opt,name=client_lifetime,json=clientLifetime,proto3" json:"client_lifetime,omitempty"`
+	// The claim of the provider's access tokens that holds what subject_claim does in its ID tokens, if that is another.
+	McpSubjectClaim string `protobuf:"bytes,17,opt,name=mcp_subject_claim,json=mcpSubjectClaim,proto3" json:"mcp_subject_claim,omitempty"`
 	// Accepted as an access token's audience beside the URL of /mcp, for a provider that ignores resource indicators.
 	McpAudience string `protobuf:"bytes,13,opt,name=mcp_audience,json=mcpAudience,proto3" json:"mcp_audience,omitempty"`
 	// What MCP clients are told to ask for. The same as a sign-in's if not given.
@@ -165,6 +172,27 @@ func (x *SignOn) GetTokensVote() bool {
 		return x.TokensVote
 	}
 	return false
+}
+
+func (x *SignOn) GetMcpSignIn() string {
+	if x != nil {
+		return x.McpSignIn
+	}
+	return ""
+}
+
+func (x *SignOn) GetClientLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.ClientLifetime
+	}
+	return nil
+}
+
+func (x *SignOn) GetMcpSubjectClaim() string {
+	if x != nil {
+		return x.McpSubjectClaim
+	}
+	return ""
 }
 
 func (x *SignOn) GetMcpAudience() string {
@@ -299,9 +327,11 @@ func (x *GetSignOnRequest) GetTenant() string {
 type GetSignOnResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With its defaults filled in.
-	SignOn        *SignOn `protobuf:"bytes,1,opt,name=sign_on,json=signOn,proto3" json:"sign_on,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SignOn *SignOn `protobuf:"bytes,1,opt,name=sign_on,json=signOn,proto3" json:"sign_on,omitempty"`
+	// MCP clients are sent to the provider to sign in.
+	ClientsAtProvider bool `protobuf:"varint,2,opt,name=clients_at_provider,json=clientsAtProvider,proto3" json:"clients_at_provider,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *GetSignOnResponse) Reset() {
@@ -339,6 +369,13 @@ func (x *GetSignOnResponse) GetSignOn() *SignOn {
 		return x.SignOn
 	}
 	return nil
+}
+
+func (x *GetSignOnResponse) GetClientsAtProvider() bool {
+	if x != nil {
+		return x.ClientsAtProvider
+	}
+	return false
 }
 
 type BeginRequest struct {
@@ -546,7 +583,7 @@ var File_sallyport_identity_v1_signon_proto protoreflect.FileDescriptor
 
 const file_sallyport_identity_v1_signon_proto_rawDesc = "" +
 	"\n" +
-	"\"sallyport/identity/v1/signon.proto\x12\x15sallyport.identity.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fsallyport/common/v1/rules.proto\"\xd4\a\n" +
+	"\"sallyport/identity/v1/signon.proto\x12\x15sallyport.identity.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fsallyport/common/v1/rules.proto\"\xa1\t\n" +
 	"\x06SignOn\x12$\n" +
 	"\x06issuer\x18\x01 \x01(\tB\f\xbaH\t\xc8\x01\x01r\x04؝$\x01R\x06issuer\x12)\n" +
 	"\tclient_id\x18\x02 \x01(\tB\f\xbaH\t\xc8\x01\x01r\x04؝$\x01R\bclientId\x12\xe4\x01\n" +
@@ -563,7 +600,10 @@ const file_sallyport_identity_v1_signon_proto_rawDesc = "" +
 	" \x03(\tB\x0e\xbaH\v\x92\x01\b\"\x06r\x04ȝ$\x01R\rauditorGroups\x123\n" +
 	"\rmember_groups\x18\v \x03(\tB\x0e\xbaH\v\x92\x01\b\"\x06r\x04ȝ$\x01R\fmemberGroups\x12\x1f\n" +
 	"\vtokens_vote\x18\f \x01(\bR\n" +
-	"tokensVote\x12,\n" +
+	"tokensVote\x12=\n" +
+	"\vmcp_sign_in\x18\x0f \x01(\tB\x1d\xbaH\x1a\xd8\x01\x01r\x15R\tsallyportR\bproviderR\tmcpSignIn\x12U\n" +
+	"\x0fclient_lifetime\x18\x10 \x01(\v2\x19.google.protobuf.DurationB\x11\xbaH\x0e\xaa\x01\v\"\x05\b\x80\xe7\x84\x0f2\x02\b<R\x0eclientLifetime\x125\n" +
+	"\x11mcp_subject_claim\x18\x11 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x0fmcpSubjectClaim\x12,\n" +
 	"\fmcp_audience\x18\r \x01(\tB\t\xbaH\x06r\x04؝$\x01R\vmcpAudience\x129\n" +
 	"\n" +
 	"mcp_scopes\x18\x0e \x03(\tB\x1a\xbaH\x17\x92\x01\x14\"\x12r\x102\x0e^[!#-\\[\\]-~]+$R\tmcpScopes\x1a?\n" +
@@ -576,9 +616,10 @@ const file_sallyport_identity_v1_signon_proto_rawDesc = "" +
 	"\fredirect_uri\x18\x03 \x01(\tR\vredirectUri\x12\x12\n" +
 	"\x04port\x18\x04 \x01(\x05R\x04port\"*\n" +
 	"\x10GetSignOnRequest\x12\x16\n" +
-	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"K\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\"{\n" +
 	"\x11GetSignOnResponse\x126\n" +
-	"\asign_on\x18\x01 \x01(\v2\x1d.sallyport.identity.v1.SignOnR\x06signOn\"H\n" +
+	"\asign_on\x18\x01 \x01(\v2\x1d.sallyport.identity.v1.SignOnR\x06signOn\x12.\n" +
+	"\x13clients_at_provider\x18\x02 \x01(\bR\x11clientsAtProvider\"H\n" +
 	"\fBeginRequest\x128\n" +
 	"\aattempt\x18\x01 \x01(\v2\x1e.sallyport.identity.v1.AttemptR\aattempt\"!\n" +
 	"\rBeginResponse\x12\x10\n" +
@@ -624,21 +665,22 @@ var file_sallyport_identity_v1_signon_proto_goTypes = []any{
 }
 var file_sallyport_identity_v1_signon_proto_depIdxs = []int32{
 	8, // 0: sallyport.identity.v1.SignOn.rename_groups:type_name -> sallyport.identity.v1.SignOn.RenameGroupsEntry
-	0, // 1: sallyport.identity.v1.GetSignOnResponse.sign_on:type_name -> sallyport.identity.v1.SignOn
-	1, // 2: sallyport.identity.v1.BeginRequest.attempt:type_name -> sallyport.identity.v1.Attempt
-	1, // 3: sallyport.identity.v1.CompleteRequest.attempt:type_name -> sallyport.identity.v1.Attempt
-	9, // 4: sallyport.identity.v1.CompleteResponse.expires_in:type_name -> google.protobuf.Duration
-	2, // 5: sallyport.identity.v1.FederationService.GetSignOn:input_type -> sallyport.identity.v1.GetSignOnRequest
-	4, // 6: sallyport.identity.v1.FederationService.Begin:input_type -> sallyport.identity.v1.BeginRequest
-	6, // 7: sallyport.identity.v1.FederationService.Complete:input_type -> sallyport.identity.v1.CompleteRequest
-	3, // 8: sallyport.identity.v1.FederationService.GetSignOn:output_type -> sallyport.identity.v1.GetSignOnResponse
-	5, // 9: sallyport.identity.v1.FederationService.Begin:output_type -> sallyport.identity.v1.BeginResponse
-	7, // 10: sallyport.identity.v1.FederationService.Complete:output_type -> sallyport.identity.v1.CompleteResponse
-	8, // [8:11] is the sub-list for method output_type
-	5, // [5:8] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	9, // 1: sallyport.identity.v1.SignOn.client_lifetime:type_name -> google.protobuf.Duration
+	0, // 2: sallyport.identity.v1.GetSignOnResponse.sign_on:type_name -> sallyport.identity.v1.SignOn
+	1, // 3: sallyport.identity.v1.BeginRequest.attempt:type_name -> sallyport.identity.v1.Attempt
+	1, // 4: sallyport.identity.v1.CompleteRequest.attempt:type_name -> sallyport.identity.v1.Attempt
+	9, // 5: sallyport.identity.v1.CompleteResponse.expires_in:type_name -> google.protobuf.Duration
+	2, // 6: sallyport.identity.v1.FederationService.GetSignOn:input_type -> sallyport.identity.v1.GetSignOnRequest
+	4, // 7: sallyport.identity.v1.FederationService.Begin:input_type -> sallyport.identity.v1.BeginRequest
+	6, // 8: sallyport.identity.v1.FederationService.Complete:input_type -> sallyport.identity.v1.CompleteRequest
+	3, // 9: sallyport.identity.v1.FederationService.GetSignOn:output_type -> sallyport.identity.v1.GetSignOnResponse
+	5, // 10: sallyport.identity.v1.FederationService.Begin:output_type -> sallyport.identity.v1.BeginResponse
+	7, // 11: sallyport.identity.v1.FederationService.Complete:output_type -> sallyport.identity.v1.CompleteResponse
+	9, // [9:12] is the sub-list for method output_type
+	6, // [6:9] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_sallyport_identity_v1_signon_proto_init() }

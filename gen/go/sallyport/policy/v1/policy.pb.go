@@ -326,6 +326,86 @@ func (x *ListPausesResponse) GetPauses() []*Pause {
 	return nil
 }
 
+type GetPausesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPausesRequest) Reset() {
+	*x = GetPausesRequest{}
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPausesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPausesRequest) ProtoMessage() {}
+
+func (x *GetPausesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPausesRequest.ProtoReflect.Descriptor instead.
+func (*GetPausesRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{4}
+}
+
+type GetPausesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pauses        []*Pause               `protobuf:"bytes,1,rep,name=pauses,proto3" json:"pauses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPausesResponse) Reset() {
+	*x = GetPausesResponse{}
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPausesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPausesResponse) ProtoMessage() {}
+
+func (x *GetPausesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPausesResponse.ProtoReflect.Descriptor instead.
+func (*GetPausesResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GetPausesResponse) GetPauses() []*Pause {
+	if x != nil {
+		return x.Pauses
+	}
+	return nil
+}
+
 type SetPauseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Pause         *Pause                 `protobuf:"bytes,1,opt,name=pause,proto3" json:"pause,omitempty"`
@@ -336,7 +416,7 @@ type SetPauseRequest struct {
 
 func (x *SetPauseRequest) Reset() {
 	*x = SetPauseRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[4]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +428,7 @@ func (x *SetPauseRequest) String() string {
 func (*SetPauseRequest) ProtoMessage() {}
 
 func (x *SetPauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[4]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +441,7 @@ func (x *SetPauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPauseRequest.ProtoReflect.Descriptor instead.
 func (*SetPauseRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{4}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SetPauseRequest) GetPause() *Pause {
@@ -389,7 +469,7 @@ type SetPauseResponse struct {
 
 func (x *SetPauseResponse) Reset() {
 	*x = SetPauseResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[5]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -401,7 +481,7 @@ func (x *SetPauseResponse) String() string {
 func (*SetPauseResponse) ProtoMessage() {}
 
 func (x *SetPauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[5]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -414,7 +494,7 @@ func (x *SetPauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPauseResponse.ProtoReflect.Descriptor instead.
 func (*SetPauseResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{5}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SetPauseResponse) GetChanged() bool {
@@ -450,7 +530,7 @@ type Label struct {
 
 func (x *Label) Reset() {
 	*x = Label{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[6]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -462,7 +542,7 @@ func (x *Label) String() string {
 func (*Label) ProtoMessage() {}
 
 func (x *Label) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[6]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -475,7 +555,7 @@ func (x *Label) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Label.ProtoReflect.Descriptor instead.
 func (*Label) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{6}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Label) GetName() string {
@@ -528,7 +608,7 @@ type ListLabelsRequest struct {
 
 func (x *ListLabelsRequest) Reset() {
 	*x = ListLabelsRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[7]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +620,7 @@ func (x *ListLabelsRequest) String() string {
 func (*ListLabelsRequest) ProtoMessage() {}
 
 func (x *ListLabelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[7]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +633,7 @@ func (x *ListLabelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLabelsRequest.ProtoReflect.Descriptor instead.
 func (*ListLabelsRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{7}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{9}
 }
 
 type ListLabelsResponse struct {
@@ -565,7 +645,7 @@ type ListLabelsResponse struct {
 
 func (x *ListLabelsResponse) Reset() {
 	*x = ListLabelsResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[8]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +657,7 @@ func (x *ListLabelsResponse) String() string {
 func (*ListLabelsResponse) ProtoMessage() {}
 
 func (x *ListLabelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[8]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +670,7 @@ func (x *ListLabelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLabelsResponse.ProtoReflect.Descriptor instead.
 func (*ListLabelsResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{8}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListLabelsResponse) GetLabels() []*Label {
@@ -609,7 +689,7 @@ type GetLabellingRequest struct {
 
 func (x *GetLabellingRequest) Reset() {
 	*x = GetLabellingRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[9]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +701,7 @@ func (x *GetLabellingRequest) String() string {
 func (*GetLabellingRequest) ProtoMessage() {}
 
 func (x *GetLabellingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[9]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +714,7 @@ func (x *GetLabellingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLabellingRequest.ProtoReflect.Descriptor instead.
 func (*GetLabellingRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{9}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetLabellingRequest) GetTool() *v11.Tool {
@@ -654,7 +734,7 @@ type GetLabellingResponse struct {
 
 func (x *GetLabellingResponse) Reset() {
 	*x = GetLabellingResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[10]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +746,7 @@ func (x *GetLabellingResponse) String() string {
 func (*GetLabellingResponse) ProtoMessage() {}
 
 func (x *GetLabellingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[10]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +759,7 @@ func (x *GetLabellingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLabellingResponse.ProtoReflect.Descriptor instead.
 func (*GetLabellingResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{10}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetLabellingResponse) GetLabelling() *v1.Labelling {
@@ -703,7 +783,7 @@ type ConversationFacts struct {
 
 func (x *ConversationFacts) Reset() {
 	*x = ConversationFacts{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[11]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +795,7 @@ func (x *ConversationFacts) String() string {
 func (*ConversationFacts) ProtoMessage() {}
 
 func (x *ConversationFacts) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[11]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +808,7 @@ func (x *ConversationFacts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConversationFacts.ProtoReflect.Descriptor instead.
 func (*ConversationFacts) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{11}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ConversationFacts) GetMarks() []string {
@@ -769,7 +849,7 @@ type AskedValue struct {
 
 func (x *AskedValue) Reset() {
 	*x = AskedValue{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[12]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +861,7 @@ func (x *AskedValue) String() string {
 func (*AskedValue) ProtoMessage() {}
 
 func (x *AskedValue) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[12]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +874,7 @@ func (x *AskedValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskedValue.ProtoReflect.Descriptor instead.
 func (*AskedValue) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{12}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AskedValue) GetValue() string {
@@ -839,7 +919,7 @@ type Limit struct {
 
 func (x *Limit) Reset() {
 	*x = Limit{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[13]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -851,7 +931,7 @@ func (x *Limit) String() string {
 func (*Limit) ProtoMessage() {}
 
 func (x *Limit) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[13]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -864,7 +944,7 @@ func (x *Limit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limit.ProtoReflect.Descriptor instead.
 func (*Limit) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{13}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Limit) GetCalls() int32 {
@@ -900,7 +980,7 @@ type RuleLimit struct {
 
 func (x *RuleLimit) Reset() {
 	*x = RuleLimit{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[14]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +992,7 @@ func (x *RuleLimit) String() string {
 func (*RuleLimit) ProtoMessage() {}
 
 func (x *RuleLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[14]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +1005,7 @@ func (x *RuleLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleLimit.ProtoReflect.Descriptor instead.
 func (*RuleLimit) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{14}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RuleLimit) GetRule() string {
@@ -958,7 +1038,7 @@ type CheckPredicateRequest struct {
 
 func (x *CheckPredicateRequest) Reset() {
 	*x = CheckPredicateRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[15]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1050,7 @@ func (x *CheckPredicateRequest) String() string {
 func (*CheckPredicateRequest) ProtoMessage() {}
 
 func (x *CheckPredicateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[15]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1063,7 @@ func (x *CheckPredicateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckPredicateRequest.ProtoReflect.Descriptor instead.
 func (*CheckPredicateRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{15}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CheckPredicateRequest) GetWhen() string {
@@ -1003,7 +1083,7 @@ type CheckPredicateResponse struct {
 
 func (x *CheckPredicateResponse) Reset() {
 	*x = CheckPredicateResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[16]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1095,7 @@ func (x *CheckPredicateResponse) String() string {
 func (*CheckPredicateResponse) ProtoMessage() {}
 
 func (x *CheckPredicateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[16]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1108,7 @@ func (x *CheckPredicateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckPredicateResponse.ProtoReflect.Descriptor instead.
 func (*CheckPredicateResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{16}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CheckPredicateResponse) GetFault() *PredicateFault {
@@ -1050,7 +1130,7 @@ type PredicateFault struct {
 
 func (x *PredicateFault) Reset() {
 	*x = PredicateFault{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[17]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1142,7 @@ func (x *PredicateFault) String() string {
 func (*PredicateFault) ProtoMessage() {}
 
 func (x *PredicateFault) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[17]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1155,7 @@ func (x *PredicateFault) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PredicateFault.ProtoReflect.Descriptor instead.
 func (*PredicateFault) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{17}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PredicateFault) GetMessage() string {
@@ -1127,7 +1207,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[18]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1139,7 +1219,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[18]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1152,7 +1232,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{18}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Trial) GetServer() string {
@@ -1253,7 +1333,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[19]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1345,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[19]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1358,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{19}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ExplainRequest) GetTrial() *Trial {
@@ -1326,7 +1406,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[20]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1418,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[20]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1431,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{20}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ExplainResponse) GetExplanation() *Explanation {
@@ -1392,7 +1472,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[21]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1484,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[21]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1497,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{21}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Explanation) GetDecision() string {
@@ -1500,7 +1580,7 @@ type RuleResult struct {
 
 func (x *RuleResult) Reset() {
 	*x = RuleResult{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[22]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1592,7 @@ func (x *RuleResult) String() string {
 func (*RuleResult) ProtoMessage() {}
 
 func (x *RuleResult) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[22]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1605,7 @@ func (x *RuleResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleResult.ProtoReflect.Descriptor instead.
 func (*RuleResult) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{22}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RuleResult) GetRule() *Rule {
@@ -1574,7 +1654,7 @@ type Clause struct {
 
 func (x *Clause) Reset() {
 	*x = Clause{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[23]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1666,7 @@ func (x *Clause) String() string {
 func (*Clause) ProtoMessage() {}
 
 func (x *Clause) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[23]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1679,7 @@ func (x *Clause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clause.ProtoReflect.Descriptor instead.
 func (*Clause) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{23}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Clause) GetText() string {
@@ -1628,7 +1708,7 @@ type RuleTests struct {
 
 func (x *RuleTests) Reset() {
 	*x = RuleTests{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[24]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1640,7 +1720,7 @@ func (x *RuleTests) String() string {
 func (*RuleTests) ProtoMessage() {}
 
 func (x *RuleTests) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[24]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1653,7 +1733,7 @@ func (x *RuleTests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTests.ProtoReflect.Descriptor instead.
 func (*RuleTests) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{24}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RuleTests) GetConfig() string {
@@ -1703,7 +1783,7 @@ type RuleTest struct {
 
 func (x *RuleTest) Reset() {
 	*x = RuleTest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[25]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +1795,7 @@ func (x *RuleTest) String() string {
 func (*RuleTest) ProtoMessage() {}
 
 func (x *RuleTest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[25]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,7 +1808,7 @@ func (x *RuleTest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuleTest.ProtoReflect.Descriptor instead.
 func (*RuleTest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{25}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RuleTest) GetName() string {
@@ -1862,7 +1942,7 @@ type SavedRule struct {
 
 func (x *SavedRule) Reset() {
 	*x = SavedRule{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[26]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1874,7 +1954,7 @@ func (x *SavedRule) String() string {
 func (*SavedRule) ProtoMessage() {}
 
 func (x *SavedRule) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[26]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1887,7 +1967,7 @@ func (x *SavedRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavedRule.ProtoReflect.Descriptor instead.
 func (*SavedRule) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{26}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SavedRule) GetRule() *Rule {
@@ -1949,7 +2029,7 @@ type ListRulesRequest struct {
 
 func (x *ListRulesRequest) Reset() {
 	*x = ListRulesRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[27]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2041,7 @@ func (x *ListRulesRequest) String() string {
 func (*ListRulesRequest) ProtoMessage() {}
 
 func (x *ListRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[27]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2054,7 @@ func (x *ListRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRulesRequest.ProtoReflect.Descriptor instead.
 func (*ListRulesRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{27}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListRulesRequest) GetServer() string {
@@ -1993,7 +2073,7 @@ type ListRulesResponse struct {
 
 func (x *ListRulesResponse) Reset() {
 	*x = ListRulesResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[28]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2005,7 +2085,7 @@ func (x *ListRulesResponse) String() string {
 func (*ListRulesResponse) ProtoMessage() {}
 
 func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[28]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2018,7 +2098,7 @@ func (x *ListRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRulesResponse.ProtoReflect.Descriptor instead.
 func (*ListRulesResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{28}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListRulesResponse) GetRules() []*SavedRule {
@@ -2039,7 +2119,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[29]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2051,7 +2131,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[29]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2064,7 +2144,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{29}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Candidate) GetBinding() *v12.Binding {
@@ -2105,7 +2185,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[30]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2117,7 +2197,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[30]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2130,7 +2210,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{30}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DecideRequest) GetServer() *v11.PinnedServer {
@@ -2245,7 +2325,7 @@ type DecideResponse struct {
 
 func (x *DecideResponse) Reset() {
 	*x = DecideResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[31]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2257,7 +2337,7 @@ func (x *DecideResponse) String() string {
 func (*DecideResponse) ProtoMessage() {}
 
 func (x *DecideResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[31]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2270,7 +2350,7 @@ func (x *DecideResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideResponse.ProtoReflect.Descriptor instead.
 func (*DecideResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{31}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DecideResponse) GetDecision() string {
@@ -2404,7 +2484,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[32]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2416,7 +2496,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[32]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2429,7 +2509,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{32}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Hold) GetQuorums() []*v1.Quorum {
@@ -2454,7 +2534,7 @@ type GetRuleSetVersionRequest struct {
 
 func (x *GetRuleSetVersionRequest) Reset() {
 	*x = GetRuleSetVersionRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[33]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2466,7 +2546,7 @@ func (x *GetRuleSetVersionRequest) String() string {
 func (*GetRuleSetVersionRequest) ProtoMessage() {}
 
 func (x *GetRuleSetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[33]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2479,7 +2559,7 @@ func (x *GetRuleSetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRuleSetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetRuleSetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{33}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{35}
 }
 
 type GetRuleSetVersionResponse struct {
@@ -2491,7 +2571,7 @@ type GetRuleSetVersionResponse struct {
 
 func (x *GetRuleSetVersionResponse) Reset() {
 	*x = GetRuleSetVersionResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[34]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2503,7 +2583,7 @@ func (x *GetRuleSetVersionResponse) String() string {
 func (*GetRuleSetVersionResponse) ProtoMessage() {}
 
 func (x *GetRuleSetVersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[34]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2516,7 +2596,7 @@ func (x *GetRuleSetVersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRuleSetVersionResponse.ProtoReflect.Descriptor instead.
 func (*GetRuleSetVersionResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{34}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetRuleSetVersionResponse) GetVersion() int64 {
@@ -2537,7 +2617,7 @@ type FilterCallableRequest struct {
 
 func (x *FilterCallableRequest) Reset() {
 	*x = FilterCallableRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[35]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2549,7 +2629,7 @@ func (x *FilterCallableRequest) String() string {
 func (*FilterCallableRequest) ProtoMessage() {}
 
 func (x *FilterCallableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[35]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2562,7 +2642,7 @@ func (x *FilterCallableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterCallableRequest.ProtoReflect.Descriptor instead.
 func (*FilterCallableRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{35}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *FilterCallableRequest) GetTools() []*v11.Tool {
@@ -2588,7 +2668,7 @@ type FilterCallableResponse struct {
 
 func (x *FilterCallableResponse) Reset() {
 	*x = FilterCallableResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[36]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2600,7 +2680,7 @@ func (x *FilterCallableResponse) String() string {
 func (*FilterCallableResponse) ProtoMessage() {}
 
 func (x *FilterCallableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[36]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2613,7 +2693,7 @@ func (x *FilterCallableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterCallableResponse.ProtoReflect.Descriptor instead.
 func (*FilterCallableResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{36}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *FilterCallableResponse) GetTools() []*v11.Tool {
@@ -2652,7 +2732,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[37]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2664,7 +2744,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[37]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2677,7 +2757,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{37}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ApplyRequest) GetRules() []*Rule {
@@ -2789,7 +2869,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[38]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2801,7 +2881,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[38]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2814,7 +2894,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{38}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ApplyResponse) GetReport() *v1.Report {
@@ -2842,7 +2922,7 @@ type Reruling struct {
 
 func (x *Reruling) Reset() {
 	*x = Reruling{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[39]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2854,7 +2934,7 @@ func (x *Reruling) String() string {
 func (*Reruling) ProtoMessage() {}
 
 func (x *Reruling) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[39]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2867,7 +2947,7 @@ func (x *Reruling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reruling.ProtoReflect.Descriptor instead.
 func (*Reruling) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{39}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Reruling) GetBefore() []*SavedRule {
@@ -2900,7 +2980,7 @@ type RejudgeRequest struct {
 
 func (x *RejudgeRequest) Reset() {
 	*x = RejudgeRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[40]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2912,7 +2992,7 @@ func (x *RejudgeRequest) String() string {
 func (*RejudgeRequest) ProtoMessage() {}
 
 func (x *RejudgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[40]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2925,7 +3005,7 @@ func (x *RejudgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejudgeRequest.ProtoReflect.Descriptor instead.
 func (*RejudgeRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{40}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *RejudgeRequest) GetReruling() *Reruling {
@@ -2975,7 +3055,7 @@ type RejudgeResponse struct {
 
 func (x *RejudgeResponse) Reset() {
 	*x = RejudgeResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[41]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2987,7 +3067,7 @@ func (x *RejudgeResponse) String() string {
 func (*RejudgeResponse) ProtoMessage() {}
 
 func (x *RejudgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[41]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3000,7 +3080,7 @@ func (x *RejudgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RejudgeResponse.ProtoReflect.Descriptor instead.
 func (*RejudgeResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{41}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RejudgeResponse) GetConsequences() []*v1.Consequence {
@@ -3026,7 +3106,7 @@ type ReviewRequest struct {
 
 func (x *ReviewRequest) Reset() {
 	*x = ReviewRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[42]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3038,7 +3118,7 @@ func (x *ReviewRequest) String() string {
 func (*ReviewRequest) ProtoMessage() {}
 
 func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[42]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3051,7 +3131,7 @@ func (x *ReviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewRequest.ProtoReflect.Descriptor instead.
 func (*ReviewRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{42}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ReviewRequest) GetTools() []*v11.Tool {
@@ -3070,7 +3150,7 @@ type ReviewResponse struct {
 
 func (x *ReviewResponse) Reset() {
 	*x = ReviewResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[43]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3082,7 +3162,7 @@ func (x *ReviewResponse) String() string {
 func (*ReviewResponse) ProtoMessage() {}
 
 func (x *ReviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[43]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3095,7 +3175,7 @@ func (x *ReviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReviewResponse.ProtoReflect.Descriptor instead.
 func (*ReviewResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{43}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ReviewResponse) GetReaches() []*Reach {
@@ -3129,7 +3209,7 @@ type Reach struct {
 
 func (x *Reach) Reset() {
 	*x = Reach{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[44]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3141,7 +3221,7 @@ func (x *Reach) String() string {
 func (*Reach) ProtoMessage() {}
 
 func (x *Reach) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[44]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3154,7 +3234,7 @@ func (x *Reach) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reach.ProtoReflect.Descriptor instead.
 func (*Reach) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{44}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Reach) GetServer() string {
@@ -3231,7 +3311,7 @@ type Toolset struct {
 
 func (x *Toolset) Reset() {
 	*x = Toolset{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[45]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3243,7 +3323,7 @@ func (x *Toolset) String() string {
 func (*Toolset) ProtoMessage() {}
 
 func (x *Toolset) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[45]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3256,7 +3336,7 @@ func (x *Toolset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Toolset.ProtoReflect.Descriptor instead.
 func (*Toolset) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{45}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Toolset) GetServers() []string {
@@ -3285,7 +3365,7 @@ type ForeseeRulesRequest struct {
 
 func (x *ForeseeRulesRequest) Reset() {
 	*x = ForeseeRulesRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[46]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3297,7 +3377,7 @@ func (x *ForeseeRulesRequest) String() string {
 func (*ForeseeRulesRequest) ProtoMessage() {}
 
 func (x *ForeseeRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[46]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3310,7 +3390,7 @@ func (x *ForeseeRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForeseeRulesRequest.ProtoReflect.Descriptor instead.
 func (*ForeseeRulesRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{46}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ForeseeRulesRequest) GetRegrouping() *v13.Regrouping {
@@ -3343,7 +3423,7 @@ type ForeseeRulesResponse struct {
 
 func (x *ForeseeRulesResponse) Reset() {
 	*x = ForeseeRulesResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[47]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3355,7 +3435,7 @@ func (x *ForeseeRulesResponse) String() string {
 func (*ForeseeRulesResponse) ProtoMessage() {}
 
 func (x *ForeseeRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[47]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3368,7 +3448,7 @@ func (x *ForeseeRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForeseeRulesResponse.ProtoReflect.Descriptor instead.
 func (*ForeseeRulesResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{47}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ForeseeRulesResponse) GetConsequences() []*v1.Consequence {
@@ -3393,7 +3473,7 @@ type ConfirmRequest struct {
 
 func (x *ConfirmRequest) Reset() {
 	*x = ConfirmRequest{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[48]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3405,7 +3485,7 @@ func (x *ConfirmRequest) String() string {
 func (*ConfirmRequest) ProtoMessage() {}
 
 func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[48]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3418,7 +3498,7 @@ func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
 func (*ConfirmRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{48}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ConfirmRequest) GetRule() string {
@@ -3464,7 +3544,7 @@ type ConfirmResponse struct {
 
 func (x *ConfirmResponse) Reset() {
 	*x = ConfirmResponse{}
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[49]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3476,7 +3556,7 @@ func (x *ConfirmResponse) String() string {
 func (*ConfirmResponse) ProtoMessage() {}
 
 func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[49]
+	mi := &file_sallyport_policy_v1_policy_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3489,7 +3569,7 @@ func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmResponse.ProtoReflect.Descriptor instead.
 func (*ConfirmResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{49}
+	return file_sallyport_policy_v1_policy_proto_rawDescGZIP(), []int{51}
 }
 
 var File_sallyport_policy_v1_policy_proto protoreflect.FileDescriptor
@@ -3520,6 +3600,9 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\tpaused_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\bpausedAt\"\x13\n" +
 	"\x11ListPausesRequest\"H\n" +
 	"\x12ListPausesResponse\x122\n" +
+	"\x06pauses\x18\x01 \x03(\v2\x1a.sallyport.policy.v1.PauseR\x06pauses\"\x12\n" +
+	"\x10GetPausesRequest\"G\n" +
+	"\x11GetPausesResponse\x122\n" +
 	"\x06pauses\x18\x01 \x03(\v2\x1a.sallyport.policy.v1.PauseR\x06pauses\"W\n" +
 	"\x0fSetPauseRequest\x120\n" +
 	"\x05pause\x18\x01 \x01(\v2\x1a.sallyport.policy.v1.PauseR\x05pause\x12\x12\n" +
@@ -3773,7 +3856,7 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"ListLabels\x12&.sallyport.policy.v1.ListLabelsRequest\x1a'.sallyport.policy.v1.ListLabelsResponse\"\x03\x90\x02\x01\x12b\n" +
 	"\n" +
 	"ListPauses\x12&.sallyport.policy.v1.ListPausesRequest\x1a'.sallyport.policy.v1.ListPausesResponse\"\x03\x90\x02\x01\x12_\n" +
-	"\tListRules\x12%.sallyport.policy.v1.ListRulesRequest\x1a&.sallyport.policy.v1.ListRulesResponse\"\x03\x90\x02\x012\xc0\b\n" +
+	"\tListRules\x12%.sallyport.policy.v1.ListRulesRequest\x1a&.sallyport.policy.v1.ListRulesResponse\"\x03\x90\x02\x012\xa1\t\n" +
 	"\rPolicyService\x12V\n" +
 	"\x06Decide\x12\".sallyport.policy.v1.DecideRequest\x1a#.sallyport.policy.v1.DecideResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\aExplain\x12#.sallyport.policy.v1.ExplainRequest\x1a$.sallyport.policy.v1.ExplainResponse\"\x03\x90\x02\x01\x12h\n" +
@@ -3783,7 +3866,8 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\x06Review\x12\".sallyport.policy.v1.ReviewRequest\x1a#.sallyport.policy.v1.ReviewResponse\"\x03\x90\x02\x01\x12h\n" +
 	"\fForeseeRules\x12(.sallyport.policy.v1.ForeseeRulesRequest\x1a).sallyport.policy.v1.ForeseeRulesResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\aRejudge\x12#.sallyport.policy.v1.RejudgeRequest\x1a$.sallyport.policy.v1.RejudgeResponse\"\x03\x90\x02\x01\x12Y\n" +
-	"\aConfirm\x12#.sallyport.policy.v1.ConfirmRequest\x1a$.sallyport.policy.v1.ConfirmResponse\"\x03\x90\x02\x02\x12\\\n" +
+	"\aConfirm\x12#.sallyport.policy.v1.ConfirmRequest\x1a$.sallyport.policy.v1.ConfirmResponse\"\x03\x90\x02\x02\x12_\n" +
+	"\tGetPauses\x12%.sallyport.policy.v1.GetPausesRequest\x1a&.sallyport.policy.v1.GetPausesResponse\"\x03\x90\x02\x01\x12\\\n" +
 	"\bSetPause\x12$.sallyport.policy.v1.SetPauseRequest\x1a%.sallyport.policy.v1.SetPauseResponse\"\x03\x90\x02\x02\x12S\n" +
 	"\x05Apply\x12!.sallyport.policy.v1.ApplyRequest\x1a\".sallyport.policy.v1.ApplyResponse\"\x03\x90\x02\x02B\xdc\x01\n" +
 	"\x17com.sallyport.policy.v1B\vPolicyProtoP\x01ZFgithub.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1;policyv1\xa2\x02\x03SPX\xaa\x02\x13Sallyport.Policy.V1\xca\x02\x13Sallyport\\Policy\\V1\xe2\x02\x1fSallyport\\Policy\\V1\\GPBMetadata\xea\x02\x15Sallyport::Policy::V1b\x06proto3"
@@ -3800,195 +3884,200 @@ func file_sallyport_policy_v1_policy_proto_rawDescGZIP() []byte {
 	return file_sallyport_policy_v1_policy_proto_rawDescData
 }
 
-var file_sallyport_policy_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_sallyport_policy_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_sallyport_policy_v1_policy_proto_goTypes = []any{
 	(*Rule)(nil),                      // 0: sallyport.policy.v1.Rule
 	(*Pause)(nil),                     // 1: sallyport.policy.v1.Pause
 	(*ListPausesRequest)(nil),         // 2: sallyport.policy.v1.ListPausesRequest
 	(*ListPausesResponse)(nil),        // 3: sallyport.policy.v1.ListPausesResponse
-	(*SetPauseRequest)(nil),           // 4: sallyport.policy.v1.SetPauseRequest
-	(*SetPauseResponse)(nil),          // 5: sallyport.policy.v1.SetPauseResponse
-	(*Label)(nil),                     // 6: sallyport.policy.v1.Label
-	(*ListLabelsRequest)(nil),         // 7: sallyport.policy.v1.ListLabelsRequest
-	(*ListLabelsResponse)(nil),        // 8: sallyport.policy.v1.ListLabelsResponse
-	(*GetLabellingRequest)(nil),       // 9: sallyport.policy.v1.GetLabellingRequest
-	(*GetLabellingResponse)(nil),      // 10: sallyport.policy.v1.GetLabellingResponse
-	(*ConversationFacts)(nil),         // 11: sallyport.policy.v1.ConversationFacts
-	(*AskedValue)(nil),                // 12: sallyport.policy.v1.AskedValue
-	(*Limit)(nil),                     // 13: sallyport.policy.v1.Limit
-	(*RuleLimit)(nil),                 // 14: sallyport.policy.v1.RuleLimit
-	(*CheckPredicateRequest)(nil),     // 15: sallyport.policy.v1.CheckPredicateRequest
-	(*CheckPredicateResponse)(nil),    // 16: sallyport.policy.v1.CheckPredicateResponse
-	(*PredicateFault)(nil),            // 17: sallyport.policy.v1.PredicateFault
-	(*Trial)(nil),                     // 18: sallyport.policy.v1.Trial
-	(*ExplainRequest)(nil),            // 19: sallyport.policy.v1.ExplainRequest
-	(*ExplainResponse)(nil),           // 20: sallyport.policy.v1.ExplainResponse
-	(*Explanation)(nil),               // 21: sallyport.policy.v1.Explanation
-	(*RuleResult)(nil),                // 22: sallyport.policy.v1.RuleResult
-	(*Clause)(nil),                    // 23: sallyport.policy.v1.Clause
-	(*RuleTests)(nil),                 // 24: sallyport.policy.v1.RuleTests
-	(*RuleTest)(nil),                  // 25: sallyport.policy.v1.RuleTest
-	(*SavedRule)(nil),                 // 26: sallyport.policy.v1.SavedRule
-	(*ListRulesRequest)(nil),          // 27: sallyport.policy.v1.ListRulesRequest
-	(*ListRulesResponse)(nil),         // 28: sallyport.policy.v1.ListRulesResponse
-	(*Candidate)(nil),                 // 29: sallyport.policy.v1.Candidate
-	(*DecideRequest)(nil),             // 30: sallyport.policy.v1.DecideRequest
-	(*DecideResponse)(nil),            // 31: sallyport.policy.v1.DecideResponse
-	(*Hold)(nil),                      // 32: sallyport.policy.v1.Hold
-	(*GetRuleSetVersionRequest)(nil),  // 33: sallyport.policy.v1.GetRuleSetVersionRequest
-	(*GetRuleSetVersionResponse)(nil), // 34: sallyport.policy.v1.GetRuleSetVersionResponse
-	(*FilterCallableRequest)(nil),     // 35: sallyport.policy.v1.FilterCallableRequest
-	(*FilterCallableResponse)(nil),    // 36: sallyport.policy.v1.FilterCallableResponse
-	(*ApplyRequest)(nil),              // 37: sallyport.policy.v1.ApplyRequest
-	(*ApplyResponse)(nil),             // 38: sallyport.policy.v1.ApplyResponse
-	(*Reruling)(nil),                  // 39: sallyport.policy.v1.Reruling
-	(*RejudgeRequest)(nil),            // 40: sallyport.policy.v1.RejudgeRequest
-	(*RejudgeResponse)(nil),           // 41: sallyport.policy.v1.RejudgeResponse
-	(*ReviewRequest)(nil),             // 42: sallyport.policy.v1.ReviewRequest
-	(*ReviewResponse)(nil),            // 43: sallyport.policy.v1.ReviewResponse
-	(*Reach)(nil),                     // 44: sallyport.policy.v1.Reach
-	(*Toolset)(nil),                   // 45: sallyport.policy.v1.Toolset
-	(*ForeseeRulesRequest)(nil),       // 46: sallyport.policy.v1.ForeseeRulesRequest
-	(*ForeseeRulesResponse)(nil),      // 47: sallyport.policy.v1.ForeseeRulesResponse
-	(*ConfirmRequest)(nil),            // 48: sallyport.policy.v1.ConfirmRequest
-	(*ConfirmResponse)(nil),           // 49: sallyport.policy.v1.ConfirmResponse
-	nil,                               // 50: sallyport.policy.v1.ConversationFacts.KnownEntry
-	nil,                               // 51: sallyport.policy.v1.ApplyRequest.VersionsEntry
-	(*v1.Seats)(nil),                  // 52: sallyport.common.v1.Seats
-	(*durationpb.Duration)(nil),       // 53: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),     // 54: google.protobuf.Timestamp
-	(*v11.Tool)(nil),                  // 55: sallyport.registry.v1.Tool
-	(*v1.Labelling)(nil),              // 56: sallyport.common.v1.Labelling
-	(*v11.PinnedServer)(nil),          // 57: sallyport.registry.v1.PinnedServer
-	(*v1.Quorum)(nil),                 // 58: sallyport.common.v1.Quorum
-	(*v1.UnknownValue)(nil),           // 59: sallyport.common.v1.UnknownValue
-	(*v12.Binding)(nil),               // 60: sallyport.workflow.v1.Binding
-	(*v12.RunStanding)(nil),           // 61: sallyport.workflow.v1.RunStanding
-	(*v1.Paths)(nil),                  // 62: sallyport.common.v1.Paths
-	(*v12.Use)(nil),                   // 63: sallyport.workflow.v1.Use
-	(*v1.Scoping)(nil),                // 64: sallyport.common.v1.Scoping
-	(*v1.Report)(nil),                 // 65: sallyport.common.v1.Report
-	(*v12.ListNeedsResponse)(nil),     // 66: sallyport.workflow.v1.ListNeedsResponse
-	(*v13.User)(nil),                  // 67: sallyport.identity.v1.User
-	(*v1.Consequence)(nil),            // 68: sallyport.common.v1.Consequence
-	(*v13.Regrouping)(nil),            // 69: sallyport.identity.v1.Regrouping
+	(*GetPausesRequest)(nil),          // 4: sallyport.policy.v1.GetPausesRequest
+	(*GetPausesResponse)(nil),         // 5: sallyport.policy.v1.GetPausesResponse
+	(*SetPauseRequest)(nil),           // 6: sallyport.policy.v1.SetPauseRequest
+	(*SetPauseResponse)(nil),          // 7: sallyport.policy.v1.SetPauseResponse
+	(*Label)(nil),                     // 8: sallyport.policy.v1.Label
+	(*ListLabelsRequest)(nil),         // 9: sallyport.policy.v1.ListLabelsRequest
+	(*ListLabelsResponse)(nil),        // 10: sallyport.policy.v1.ListLabelsResponse
+	(*GetLabellingRequest)(nil),       // 11: sallyport.policy.v1.GetLabellingRequest
+	(*GetLabellingResponse)(nil),      // 12: sallyport.policy.v1.GetLabellingResponse
+	(*ConversationFacts)(nil),         // 13: sallyport.policy.v1.ConversationFacts
+	(*AskedValue)(nil),                // 14: sallyport.policy.v1.AskedValue
+	(*Limit)(nil),                     // 15: sallyport.policy.v1.Limit
+	(*RuleLimit)(nil),                 // 16: sallyport.policy.v1.RuleLimit
+	(*CheckPredicateRequest)(nil),     // 17: sallyport.policy.v1.CheckPredicateRequest
+	(*CheckPredicateResponse)(nil),    // 18: sallyport.policy.v1.CheckPredicateResponse
+	(*PredicateFault)(nil),            // 19: sallyport.policy.v1.PredicateFault
+	(*Trial)(nil),                     // 20: sallyport.policy.v1.Trial
+	(*ExplainRequest)(nil),            // 21: sallyport.policy.v1.ExplainRequest
+	(*ExplainResponse)(nil),           // 22: sallyport.policy.v1.ExplainResponse
+	(*Explanation)(nil),               // 23: sallyport.policy.v1.Explanation
+	(*RuleResult)(nil),                // 24: sallyport.policy.v1.RuleResult
+	(*Clause)(nil),                    // 25: sallyport.policy.v1.Clause
+	(*RuleTests)(nil),                 // 26: sallyport.policy.v1.RuleTests
+	(*RuleTest)(nil),                  // 27: sallyport.policy.v1.RuleTest
+	(*SavedRule)(nil),                 // 28: sallyport.policy.v1.SavedRule
+	(*ListRulesRequest)(nil),          // 29: sallyport.policy.v1.ListRulesRequest
+	(*ListRulesResponse)(nil),         // 30: sallyport.policy.v1.ListRulesResponse
+	(*Candidate)(nil),                 // 31: sallyport.policy.v1.Candidate
+	(*DecideRequest)(nil),             // 32: sallyport.policy.v1.DecideRequest
+	(*DecideResponse)(nil),            // 33: sallyport.policy.v1.DecideResponse
+	(*Hold)(nil),                      // 34: sallyport.policy.v1.Hold
+	(*GetRuleSetVersionRequest)(nil),  // 35: sallyport.policy.v1.GetRuleSetVersionRequest
+	(*GetRuleSetVersionResponse)(nil), // 36: sallyport.policy.v1.GetRuleSetVersionResponse
+	(*FilterCallableRequest)(nil),     // 37: sallyport.policy.v1.FilterCallableRequest
+	(*FilterCallableResponse)(nil),    // 38: sallyport.policy.v1.FilterCallableResponse
+	(*ApplyRequest)(nil),              // 39: sallyport.policy.v1.ApplyRequest
+	(*ApplyResponse)(nil),             // 40: sallyport.policy.v1.ApplyResponse
+	(*Reruling)(nil),                  // 41: sallyport.policy.v1.Reruling
+	(*RejudgeRequest)(nil),            // 42: sallyport.policy.v1.RejudgeRequest
+	(*RejudgeResponse)(nil),           // 43: sallyport.policy.v1.RejudgeResponse
+	(*ReviewRequest)(nil),             // 44: sallyport.policy.v1.ReviewRequest
+	(*ReviewResponse)(nil),            // 45: sallyport.policy.v1.ReviewResponse
+	(*Reach)(nil),                     // 46: sallyport.policy.v1.Reach
+	(*Toolset)(nil),                   // 47: sallyport.policy.v1.Toolset
+	(*ForeseeRulesRequest)(nil),       // 48: sallyport.policy.v1.ForeseeRulesRequest
+	(*ForeseeRulesResponse)(nil),      // 49: sallyport.policy.v1.ForeseeRulesResponse
+	(*ConfirmRequest)(nil),            // 50: sallyport.policy.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),           // 51: sallyport.policy.v1.ConfirmResponse
+	nil,                               // 52: sallyport.policy.v1.ConversationFacts.KnownEntry
+	nil,                               // 53: sallyport.policy.v1.ApplyRequest.VersionsEntry
+	(*v1.Seats)(nil),                  // 54: sallyport.common.v1.Seats
+	(*durationpb.Duration)(nil),       // 55: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 56: google.protobuf.Timestamp
+	(*v11.Tool)(nil),                  // 57: sallyport.registry.v1.Tool
+	(*v1.Labelling)(nil),              // 58: sallyport.common.v1.Labelling
+	(*v11.PinnedServer)(nil),          // 59: sallyport.registry.v1.PinnedServer
+	(*v1.Quorum)(nil),                 // 60: sallyport.common.v1.Quorum
+	(*v1.UnknownValue)(nil),           // 61: sallyport.common.v1.UnknownValue
+	(*v12.Binding)(nil),               // 62: sallyport.workflow.v1.Binding
+	(*v12.RunStanding)(nil),           // 63: sallyport.workflow.v1.RunStanding
+	(*v1.Paths)(nil),                  // 64: sallyport.common.v1.Paths
+	(*v12.Use)(nil),                   // 65: sallyport.workflow.v1.Use
+	(*v1.Scoping)(nil),                // 66: sallyport.common.v1.Scoping
+	(*v1.Report)(nil),                 // 67: sallyport.common.v1.Report
+	(*v12.ListNeedsResponse)(nil),     // 68: sallyport.workflow.v1.ListNeedsResponse
+	(*v13.User)(nil),                  // 69: sallyport.identity.v1.User
+	(*v1.Consequence)(nil),            // 70: sallyport.common.v1.Consequence
+	(*v13.Regrouping)(nil),            // 71: sallyport.identity.v1.Regrouping
 }
 var file_sallyport_policy_v1_policy_proto_depIdxs = []int32{
-	52, // 0: sallyport.policy.v1.Rule.approvers:type_name -> sallyport.common.v1.Seats
-	53, // 1: sallyport.policy.v1.Rule.expires_in:type_name -> google.protobuf.Duration
-	53, // 2: sallyport.policy.v1.Rule.remember:type_name -> google.protobuf.Duration
-	13, // 3: sallyport.policy.v1.Rule.limit:type_name -> sallyport.policy.v1.Limit
-	54, // 4: sallyport.policy.v1.Pause.paused_at:type_name -> google.protobuf.Timestamp
+	54, // 0: sallyport.policy.v1.Rule.approvers:type_name -> sallyport.common.v1.Seats
+	55, // 1: sallyport.policy.v1.Rule.expires_in:type_name -> google.protobuf.Duration
+	55, // 2: sallyport.policy.v1.Rule.remember:type_name -> google.protobuf.Duration
+	15, // 3: sallyport.policy.v1.Rule.limit:type_name -> sallyport.policy.v1.Limit
+	56, // 4: sallyport.policy.v1.Pause.paused_at:type_name -> google.protobuf.Timestamp
 	1,  // 5: sallyport.policy.v1.ListPausesResponse.pauses:type_name -> sallyport.policy.v1.Pause
-	1,  // 6: sallyport.policy.v1.SetPauseRequest.pause:type_name -> sallyport.policy.v1.Pause
-	1,  // 7: sallyport.policy.v1.SetPauseResponse.pauses:type_name -> sallyport.policy.v1.Pause
-	6,  // 8: sallyport.policy.v1.ListLabelsResponse.labels:type_name -> sallyport.policy.v1.Label
-	55, // 9: sallyport.policy.v1.GetLabellingRequest.tool:type_name -> sallyport.registry.v1.Tool
-	56, // 10: sallyport.policy.v1.GetLabellingResponse.labelling:type_name -> sallyport.common.v1.Labelling
-	50, // 11: sallyport.policy.v1.ConversationFacts.known:type_name -> sallyport.policy.v1.ConversationFacts.KnownEntry
-	53, // 12: sallyport.policy.v1.Limit.per:type_name -> google.protobuf.Duration
-	13, // 13: sallyport.policy.v1.RuleLimit.limit:type_name -> sallyport.policy.v1.Limit
-	17, // 14: sallyport.policy.v1.CheckPredicateResponse.fault:type_name -> sallyport.policy.v1.PredicateFault
-	54, // 15: sallyport.policy.v1.Trial.now:type_name -> google.protobuf.Timestamp
-	18, // 16: sallyport.policy.v1.ExplainRequest.trial:type_name -> sallyport.policy.v1.Trial
-	57, // 17: sallyport.policy.v1.ExplainRequest.server:type_name -> sallyport.registry.v1.PinnedServer
-	55, // 18: sallyport.policy.v1.ExplainRequest.tool:type_name -> sallyport.registry.v1.Tool
-	0,  // 19: sallyport.policy.v1.ExplainRequest.drafts:type_name -> sallyport.policy.v1.Rule
-	11, // 20: sallyport.policy.v1.ExplainRequest.conversation:type_name -> sallyport.policy.v1.ConversationFacts
-	21, // 21: sallyport.policy.v1.ExplainResponse.explanation:type_name -> sallyport.policy.v1.Explanation
-	12, // 22: sallyport.policy.v1.ExplainResponse.asked:type_name -> sallyport.policy.v1.AskedValue
-	22, // 23: sallyport.policy.v1.Explanation.rules:type_name -> sallyport.policy.v1.RuleResult
-	58, // 24: sallyport.policy.v1.Explanation.quorums:type_name -> sallyport.common.v1.Quorum
-	14, // 25: sallyport.policy.v1.Explanation.limits:type_name -> sallyport.policy.v1.RuleLimit
-	56, // 26: sallyport.policy.v1.Explanation.labelling:type_name -> sallyport.common.v1.Labelling
-	59, // 27: sallyport.policy.v1.Explanation.unknown:type_name -> sallyport.common.v1.UnknownValue
-	0,  // 28: sallyport.policy.v1.RuleResult.rule:type_name -> sallyport.policy.v1.Rule
-	23, // 29: sallyport.policy.v1.RuleResult.clauses:type_name -> sallyport.policy.v1.Clause
-	25, // 30: sallyport.policy.v1.RuleTests.tests:type_name -> sallyport.policy.v1.RuleTest
-	25, // 31: sallyport.policy.v1.RuleTest.steps:type_name -> sallyport.policy.v1.RuleTest
-	0,  // 32: sallyport.policy.v1.SavedRule.rule:type_name -> sallyport.policy.v1.Rule
-	54, // 33: sallyport.policy.v1.SavedRule.updated_at:type_name -> google.protobuf.Timestamp
-	26, // 34: sallyport.policy.v1.ListRulesResponse.rules:type_name -> sallyport.policy.v1.SavedRule
-	60, // 35: sallyport.policy.v1.Candidate.binding:type_name -> sallyport.workflow.v1.Binding
-	57, // 36: sallyport.policy.v1.DecideRequest.server:type_name -> sallyport.registry.v1.PinnedServer
-	55, // 37: sallyport.policy.v1.DecideRequest.tool:type_name -> sallyport.registry.v1.Tool
-	29, // 38: sallyport.policy.v1.DecideRequest.candidates:type_name -> sallyport.policy.v1.Candidate
-	54, // 39: sallyport.policy.v1.DecideRequest.now:type_name -> google.protobuf.Timestamp
-	61, // 40: sallyport.policy.v1.DecideRequest.run:type_name -> sallyport.workflow.v1.RunStanding
-	62, // 41: sallyport.policy.v1.DecideRequest.paths:type_name -> sallyport.common.v1.Paths
-	11, // 42: sallyport.policy.v1.DecideRequest.conversation:type_name -> sallyport.policy.v1.ConversationFacts
-	58, // 43: sallyport.policy.v1.DecideResponse.quorums:type_name -> sallyport.common.v1.Quorum
-	53, // 44: sallyport.policy.v1.DecideResponse.expires_in:type_name -> google.protobuf.Duration
-	63, // 45: sallyport.policy.v1.DecideResponse.uses:type_name -> sallyport.workflow.v1.Use
-	53, // 46: sallyport.policy.v1.DecideResponse.remember:type_name -> google.protobuf.Duration
-	14, // 47: sallyport.policy.v1.DecideResponse.limits:type_name -> sallyport.policy.v1.RuleLimit
-	32, // 48: sallyport.policy.v1.DecideResponse.lightest_holds:type_name -> sallyport.policy.v1.Hold
-	56, // 49: sallyport.policy.v1.DecideResponse.labelling:type_name -> sallyport.common.v1.Labelling
-	12, // 50: sallyport.policy.v1.DecideResponse.asked:type_name -> sallyport.policy.v1.AskedValue
-	58, // 51: sallyport.policy.v1.Hold.quorums:type_name -> sallyport.common.v1.Quorum
-	53, // 52: sallyport.policy.v1.Hold.remember:type_name -> google.protobuf.Duration
-	55, // 53: sallyport.policy.v1.FilterCallableRequest.tools:type_name -> sallyport.registry.v1.Tool
-	57, // 54: sallyport.policy.v1.FilterCallableRequest.servers:type_name -> sallyport.registry.v1.PinnedServer
-	55, // 55: sallyport.policy.v1.FilterCallableResponse.tools:type_name -> sallyport.registry.v1.Tool
-	0,  // 56: sallyport.policy.v1.ApplyRequest.rules:type_name -> sallyport.policy.v1.Rule
-	55, // 57: sallyport.policy.v1.ApplyRequest.tools:type_name -> sallyport.registry.v1.Tool
-	51, // 58: sallyport.policy.v1.ApplyRequest.versions:type_name -> sallyport.policy.v1.ApplyRequest.VersionsEntry
-	55, // 59: sallyport.policy.v1.ApplyRequest.repinned:type_name -> sallyport.registry.v1.Tool
-	64, // 60: sallyport.policy.v1.ApplyRequest.scoping:type_name -> sallyport.common.v1.Scoping
-	6,  // 61: sallyport.policy.v1.ApplyRequest.labels:type_name -> sallyport.policy.v1.Label
-	65, // 62: sallyport.policy.v1.ApplyResponse.report:type_name -> sallyport.common.v1.Report
-	39, // 63: sallyport.policy.v1.ApplyResponse.reruling:type_name -> sallyport.policy.v1.Reruling
-	26, // 64: sallyport.policy.v1.Reruling.before:type_name -> sallyport.policy.v1.SavedRule
-	26, // 65: sallyport.policy.v1.Reruling.after:type_name -> sallyport.policy.v1.SavedRule
-	39, // 66: sallyport.policy.v1.RejudgeRequest.reruling:type_name -> sallyport.policy.v1.Reruling
-	66, // 67: sallyport.policy.v1.RejudgeRequest.needs:type_name -> sallyport.workflow.v1.ListNeedsResponse
-	55, // 68: sallyport.policy.v1.RejudgeRequest.tools:type_name -> sallyport.registry.v1.Tool
-	55, // 69: sallyport.policy.v1.RejudgeRequest.lasting_tools:type_name -> sallyport.registry.v1.Tool
-	67, // 70: sallyport.policy.v1.RejudgeRequest.people:type_name -> sallyport.identity.v1.User
-	68, // 71: sallyport.policy.v1.RejudgeResponse.consequences:type_name -> sallyport.common.v1.Consequence
-	55, // 72: sallyport.policy.v1.ReviewRequest.tools:type_name -> sallyport.registry.v1.Tool
-	44, // 73: sallyport.policy.v1.ReviewResponse.reaches:type_name -> sallyport.policy.v1.Reach
-	55, // 74: sallyport.policy.v1.Toolset.tools:type_name -> sallyport.registry.v1.Tool
-	69, // 75: sallyport.policy.v1.ForeseeRulesRequest.regrouping:type_name -> sallyport.identity.v1.Regrouping
-	45, // 76: sallyport.policy.v1.ForeseeRulesRequest.before:type_name -> sallyport.policy.v1.Toolset
-	45, // 77: sallyport.policy.v1.ForeseeRulesRequest.after:type_name -> sallyport.policy.v1.Toolset
-	68, // 78: sallyport.policy.v1.ForeseeRulesResponse.consequences:type_name -> sallyport.common.v1.Consequence
-	45, // 79: sallyport.policy.v1.ConfirmRequest.toolset:type_name -> sallyport.policy.v1.Toolset
-	15, // 80: sallyport.policy.v1.RuleService.CheckPredicate:input_type -> sallyport.policy.v1.CheckPredicateRequest
-	7,  // 81: sallyport.policy.v1.RuleService.ListLabels:input_type -> sallyport.policy.v1.ListLabelsRequest
-	2,  // 82: sallyport.policy.v1.RuleService.ListPauses:input_type -> sallyport.policy.v1.ListPausesRequest
-	27, // 83: sallyport.policy.v1.RuleService.ListRules:input_type -> sallyport.policy.v1.ListRulesRequest
-	30, // 84: sallyport.policy.v1.PolicyService.Decide:input_type -> sallyport.policy.v1.DecideRequest
-	19, // 85: sallyport.policy.v1.PolicyService.Explain:input_type -> sallyport.policy.v1.ExplainRequest
-	9,  // 86: sallyport.policy.v1.PolicyService.GetLabelling:input_type -> sallyport.policy.v1.GetLabellingRequest
-	33, // 87: sallyport.policy.v1.PolicyService.GetRuleSetVersion:input_type -> sallyport.policy.v1.GetRuleSetVersionRequest
-	35, // 88: sallyport.policy.v1.PolicyService.FilterCallable:input_type -> sallyport.policy.v1.FilterCallableRequest
-	42, // 89: sallyport.policy.v1.PolicyService.Review:input_type -> sallyport.policy.v1.ReviewRequest
-	46, // 90: sallyport.policy.v1.PolicyService.ForeseeRules:input_type -> sallyport.policy.v1.ForeseeRulesRequest
-	40, // 91: sallyport.policy.v1.PolicyService.Rejudge:input_type -> sallyport.policy.v1.RejudgeRequest
-	48, // 92: sallyport.policy.v1.PolicyService.Confirm:input_type -> sallyport.policy.v1.ConfirmRequest
-	4,  // 93: sallyport.policy.v1.PolicyService.SetPause:input_type -> sallyport.policy.v1.SetPauseRequest
-	37, // 94: sallyport.policy.v1.PolicyService.Apply:input_type -> sallyport.policy.v1.ApplyRequest
-	16, // 95: sallyport.policy.v1.RuleService.CheckPredicate:output_type -> sallyport.policy.v1.CheckPredicateResponse
-	8,  // 96: sallyport.policy.v1.RuleService.ListLabels:output_type -> sallyport.policy.v1.ListLabelsResponse
-	3,  // 97: sallyport.policy.v1.RuleService.ListPauses:output_type -> sallyport.policy.v1.ListPausesResponse
-	28, // 98: sallyport.policy.v1.RuleService.ListRules:output_type -> sallyport.policy.v1.ListRulesResponse
-	31, // 99: sallyport.policy.v1.PolicyService.Decide:output_type -> sallyport.policy.v1.DecideResponse
-	20, // 100: sallyport.policy.v1.PolicyService.Explain:output_type -> sallyport.policy.v1.ExplainResponse
-	10, // 101: sallyport.policy.v1.PolicyService.GetLabelling:output_type -> sallyport.policy.v1.GetLabellingResponse
-	34, // 102: sallyport.policy.v1.PolicyService.GetRuleSetVersion:output_type -> sallyport.policy.v1.GetRuleSetVersionResponse
-	36, // 103: sallyport.policy.v1.PolicyService.FilterCallable:output_type -> sallyport.policy.v1.FilterCallableResponse
-	43, // 104: sallyport.policy.v1.PolicyService.Review:output_type -> sallyport.policy.v1.ReviewResponse
-	47, // 105: sallyport.policy.v1.PolicyService.ForeseeRules:output_type -> sallyport.policy.v1.ForeseeRulesResponse
-	41, // 106: sallyport.policy.v1.PolicyService.Rejudge:output_type -> sallyport.policy.v1.RejudgeResponse
-	49, // 107: sallyport.policy.v1.PolicyService.Confirm:output_type -> sallyport.policy.v1.ConfirmResponse
-	5,  // 108: sallyport.policy.v1.PolicyService.SetPause:output_type -> sallyport.policy.v1.SetPauseResponse
-	38, // 109: sallyport.policy.v1.PolicyService.Apply:output_type -> sallyport.policy.v1.ApplyResponse
-	95, // [95:110] is the sub-list for method output_type
-	80, // [80:95] is the sub-list for method input_type
-	80, // [80:80] is the sub-list for extension type_name
-	80, // [80:80] is the sub-list for extension extendee
-	0,  // [0:80] is the sub-list for field type_name
+	1,  // 6: sallyport.policy.v1.GetPausesResponse.pauses:type_name -> sallyport.policy.v1.Pause
+	1,  // 7: sallyport.policy.v1.SetPauseRequest.pause:type_name -> sallyport.policy.v1.Pause
+	1,  // 8: sallyport.policy.v1.SetPauseResponse.pauses:type_name -> sallyport.policy.v1.Pause
+	8,  // 9: sallyport.policy.v1.ListLabelsResponse.labels:type_name -> sallyport.policy.v1.Label
+	57, // 10: sallyport.policy.v1.GetLabellingRequest.tool:type_name -> sallyport.registry.v1.Tool
+	58, // 11: sallyport.policy.v1.GetLabellingResponse.labelling:type_name -> sallyport.common.v1.Labelling
+	52, // 12: sallyport.policy.v1.ConversationFacts.known:type_name -> sallyport.policy.v1.ConversationFacts.KnownEntry
+	55, // 13: sallyport.policy.v1.Limit.per:type_name -> google.protobuf.Duration
+	15, // 14: sallyport.policy.v1.RuleLimit.limit:type_name -> sallyport.policy.v1.Limit
+	19, // 15: sallyport.policy.v1.CheckPredicateResponse.fault:type_name -> sallyport.policy.v1.PredicateFault
+	56, // 16: sallyport.policy.v1.Trial.now:type_name -> google.protobuf.Timestamp
+	20, // 17: sallyport.policy.v1.ExplainRequest.trial:type_name -> sallyport.policy.v1.Trial
+	59, // 18: sallyport.policy.v1.ExplainRequest.server:type_name -> sallyport.registry.v1.PinnedServer
+	57, // 19: sallyport.policy.v1.ExplainRequest.tool:type_name -> sallyport.registry.v1.Tool
+	0,  // 20: sallyport.policy.v1.ExplainRequest.drafts:type_name -> sallyport.policy.v1.Rule
+	13, // 21: sallyport.policy.v1.ExplainRequest.conversation:type_name -> sallyport.policy.v1.ConversationFacts
+	23, // 22: sallyport.policy.v1.ExplainResponse.explanation:type_name -> sallyport.policy.v1.Explanation
+	14, // 23: sallyport.policy.v1.ExplainResponse.asked:type_name -> sallyport.policy.v1.AskedValue
+	24, // 24: sallyport.policy.v1.Explanation.rules:type_name -> sallyport.policy.v1.RuleResult
+	60, // 25: sallyport.policy.v1.Explanation.quorums:type_name -> sallyport.common.v1.Quorum
+	16, // 26: sallyport.policy.v1.Explanation.limits:type_name -> sallyport.policy.v1.RuleLimit
+	58, // 27: sallyport.policy.v1.Explanation.labelling:type_name -> sallyport.common.v1.Labelling
+	61, // 28: sallyport.policy.v1.Explanation.unknown:type_name -> sallyport.common.v1.UnknownValue
+	0,  // 29: sallyport.policy.v1.RuleResult.rule:type_name -> sallyport.policy.v1.Rule
+	25, // 30: sallyport.policy.v1.RuleResult.clauses:type_name -> sallyport.policy.v1.Clause
+	27, // 31: sallyport.policy.v1.RuleTests.tests:type_name -> sallyport.policy.v1.RuleTest
+	27, // 32: sallyport.policy.v1.RuleTest.steps:type_name -> sallyport.policy.v1.RuleTest
+	0,  // 33: sallyport.policy.v1.SavedRule.rule:type_name -> sallyport.policy.v1.Rule
+	56, // 34: sallyport.policy.v1.SavedRule.updated_at:type_name -> google.protobuf.Timestamp
+	28, // 35: sallyport.policy.v1.ListRulesResponse.rules:type_name -> sallyport.policy.v1.SavedRule
+	62, // 36: sallyport.policy.v1.Candidate.binding:type_name -> sallyport.workflow.v1.Binding
+	59, // 37: sallyport.policy.v1.DecideRequest.server:type_name -> sallyport.registry.v1.PinnedServer
+	57, // 38: sallyport.policy.v1.DecideRequest.tool:type_name -> sallyport.registry.v1.Tool
+	31, // 39: sallyport.policy.v1.DecideRequest.candidates:type_name -> sallyport.policy.v1.Candidate
+	56, // 40: sallyport.policy.v1.DecideRequest.now:type_name -> google.protobuf.Timestamp
+	63, // 41: sallyport.policy.v1.DecideRequest.run:type_name -> sallyport.workflow.v1.RunStanding
+	64, // 42: sallyport.policy.v1.DecideRequest.paths:type_name -> sallyport.common.v1.Paths
+	13, // 43: sallyport.policy.v1.DecideRequest.conversation:type_name -> sallyport.policy.v1.ConversationFacts
+	60, // 44: sallyport.policy.v1.DecideResponse.quorums:type_name -> sallyport.common.v1.Quorum
+	55, // 45: sallyport.policy.v1.DecideResponse.expires_in:type_name -> google.protobuf.Duration
+	65, // 46: sallyport.policy.v1.DecideResponse.uses:type_name -> sallyport.workflow.v1.Use
+	55, // 47: sallyport.policy.v1.DecideResponse.remember:type_name -> google.protobuf.Duration
+	16, // 48: sallyport.policy.v1.DecideResponse.limits:type_name -> sallyport.policy.v1.RuleLimit
+	34, // 49: sallyport.policy.v1.DecideResponse.lightest_holds:type_name -> sallyport.policy.v1.Hold
+	58, // 50: sallyport.policy.v1.DecideResponse.labelling:type_name -> sallyport.common.v1.Labelling
+	14, // 51: sallyport.policy.v1.DecideResponse.asked:type_name -> sallyport.policy.v1.AskedValue
+	60, // 52: sallyport.policy.v1.Hold.quorums:type_name -> sallyport.common.v1.Quorum
+	55, // 53: sallyport.policy.v1.Hold.remember:type_name -> google.protobuf.Duration
+	57, // 54: sallyport.policy.v1.FilterCallableRequest.tools:type_name -> sallyport.registry.v1.Tool
+	59, // 55: sallyport.policy.v1.FilterCallableRequest.servers:type_name -> sallyport.registry.v1.PinnedServer
+	57, // 56: sallyport.policy.v1.FilterCallableResponse.tools:type_name -> sallyport.registry.v1.Tool
+	0,  // 57: sallyport.policy.v1.ApplyRequest.rules:type_name -> sallyport.policy.v1.Rule
+	57, // 58: sallyport.policy.v1.ApplyRequest.tools:type_name -> sallyport.registry.v1.Tool
+	53, // 59: sallyport.policy.v1.ApplyRequest.versions:type_name -> sallyport.policy.v1.ApplyRequest.VersionsEntry
+	57, // 60: sallyport.policy.v1.ApplyRequest.repinned:type_name -> sallyport.registry.v1.Tool
+	66, // 61: sallyport.policy.v1.ApplyRequest.scoping:type_name -> sallyport.common.v1.Scoping
+	8,  // 62: sallyport.policy.v1.ApplyRequest.labels:type_name -> sallyport.policy.v1.Label
+	67, // 63: sallyport.policy.v1.ApplyResponse.report:type_name -> sallyport.common.v1.Report
+	41, // 64: sallyport.policy.v1.ApplyResponse.reruling:type_name -> sallyport.policy.v1.Reruling
+	28, // 65: sallyport.policy.v1.Reruling.before:type_name -> sallyport.policy.v1.SavedRule
+	28, // 66: sallyport.policy.v1.Reruling.after:type_name -> sallyport.policy.v1.SavedRule
+	41, // 67: sallyport.policy.v1.RejudgeRequest.reruling:type_name -> sallyport.policy.v1.Reruling
+	68, // 68: sallyport.policy.v1.RejudgeRequest.needs:type_name -> sallyport.workflow.v1.ListNeedsResponse
+	57, // 69: sallyport.policy.v1.RejudgeRequest.tools:type_name -> sallyport.registry.v1.Tool
+	57, // 70: sallyport.policy.v1.RejudgeRequest.lasting_tools:type_name -> sallyport.registry.v1.Tool
+	69, // 71: sallyport.policy.v1.RejudgeRequest.people:type_name -> sallyport.identity.v1.User
+	70, // 72: sallyport.policy.v1.RejudgeResponse.consequences:type_name -> sallyport.common.v1.Consequence
+	57, // 73: sallyport.policy.v1.ReviewRequest.tools:type_name -> sallyport.registry.v1.Tool
+	46, // 74: sallyport.policy.v1.ReviewResponse.reaches:type_name -> sallyport.policy.v1.Reach
+	57, // 75: sallyport.policy.v1.Toolset.tools:type_name -> sallyport.registry.v1.Tool
+	71, // 76: sallyport.policy.v1.ForeseeRulesRequest.regrouping:type_name -> sallyport.identity.v1.Regrouping
+	47, // 77: sallyport.policy.v1.ForeseeRulesRequest.before:type_name -> sallyport.policy.v1.Toolset
+	47, // 78: sallyport.policy.v1.ForeseeRulesRequest.after:type_name -> sallyport.policy.v1.Toolset
+	70, // 79: sallyport.policy.v1.ForeseeRulesResponse.consequences:type_name -> sallyport.common.v1.Consequence
+	47, // 80: sallyport.policy.v1.ConfirmRequest.toolset:type_name -> sallyport.policy.v1.Toolset
+	17, // 81: sallyport.policy.v1.RuleService.CheckPredicate:input_type -> sallyport.policy.v1.CheckPredicateRequest
+	9,  // 82: sallyport.policy.v1.RuleService.ListLabels:input_type -> sallyport.policy.v1.ListLabelsRequest
+	2,  // 83: sallyport.policy.v1.RuleService.ListPauses:input_type -> sallyport.policy.v1.ListPausesRequest
+	29, // 84: sallyport.policy.v1.RuleService.ListRules:input_type -> sallyport.policy.v1.ListRulesRequest
+	32, // 85: sallyport.policy.v1.PolicyService.Decide:input_type -> sallyport.policy.v1.DecideRequest
+	21, // 86: sallyport.policy.v1.PolicyService.Explain:input_type -> sallyport.policy.v1.ExplainRequest
+	11, // 87: sallyport.policy.v1.PolicyService.GetLabelling:input_type -> sallyport.policy.v1.GetLabellingRequest
+	35, // 88: sallyport.policy.v1.PolicyService.GetRuleSetVersion:input_type -> sallyport.policy.v1.GetRuleSetVersionRequest
+	37, // 89: sallyport.policy.v1.PolicyService.FilterCallable:input_type -> sallyport.policy.v1.FilterCallableRequest
+	44, // 90: sallyport.policy.v1.PolicyService.Review:input_type -> sallyport.policy.v1.ReviewRequest
+	48, // 91: sallyport.policy.v1.PolicyService.ForeseeRules:input_type -> sallyport.policy.v1.ForeseeRulesRequest
+	42, // 92: sallyport.policy.v1.PolicyService.Rejudge:input_type -> sallyport.policy.v1.RejudgeRequest
+	50, // 93: sallyport.policy.v1.PolicyService.Confirm:input_type -> sallyport.policy.v1.ConfirmRequest
+	4,  // 94: sallyport.policy.v1.PolicyService.GetPauses:input_type -> sallyport.policy.v1.GetPausesRequest
+	6,  // 95: sallyport.policy.v1.PolicyService.SetPause:input_type -> sallyport.policy.v1.SetPauseRequest
+	39, // 96: sallyport.policy.v1.PolicyService.Apply:input_type -> sallyport.policy.v1.ApplyRequest
+	18, // 97: sallyport.policy.v1.RuleService.CheckPredicate:output_type -> sallyport.policy.v1.CheckPredicateResponse
+	10, // 98: sallyport.policy.v1.RuleService.ListLabels:output_type -> sallyport.policy.v1.ListLabelsResponse
+	3,  // 99: sallyport.policy.v1.RuleService.ListPauses:output_type -> sallyport.policy.v1.ListPausesResponse
+	30, // 100: sallyport.policy.v1.RuleService.ListRules:output_type -> sallyport.policy.v1.ListRulesResponse
+	33, // 101: sallyport.policy.v1.PolicyService.Decide:output_type -> sallyport.policy.v1.DecideResponse
+	22, // 102: sallyport.policy.v1.PolicyService.Explain:output_type -> sallyport.policy.v1.ExplainResponse
+	12, // 103: sallyport.policy.v1.PolicyService.GetLabelling:output_type -> sallyport.policy.v1.GetLabellingResponse
+	36, // 104: sallyport.policy.v1.PolicyService.GetRuleSetVersion:output_type -> sallyport.policy.v1.GetRuleSetVersionResponse
+	38, // 105: sallyport.policy.v1.PolicyService.FilterCallable:output_type -> sallyport.policy.v1.FilterCallableResponse
+	45, // 106: sallyport.policy.v1.PolicyService.Review:output_type -> sallyport.policy.v1.ReviewResponse
+	49, // 107: sallyport.policy.v1.PolicyService.ForeseeRules:output_type -> sallyport.policy.v1.ForeseeRulesResponse
+	43, // 108: sallyport.policy.v1.PolicyService.Rejudge:output_type -> sallyport.policy.v1.RejudgeResponse
+	51, // 109: sallyport.policy.v1.PolicyService.Confirm:output_type -> sallyport.policy.v1.ConfirmResponse
+	5,  // 110: sallyport.policy.v1.PolicyService.GetPauses:output_type -> sallyport.policy.v1.GetPausesResponse
+	7,  // 111: sallyport.policy.v1.PolicyService.SetPause:output_type -> sallyport.policy.v1.SetPauseResponse
+	40, // 112: sallyport.policy.v1.PolicyService.Apply:output_type -> sallyport.policy.v1.ApplyResponse
+	97, // [97:113] is the sub-list for method output_type
+	81, // [81:97] is the sub-list for method input_type
+	81, // [81:81] is the sub-list for extension type_name
+	81, // [81:81] is the sub-list for extension extendee
+	0,  // [0:81] is the sub-list for field type_name
 }
 
 func init() { file_sallyport_policy_v1_policy_proto_init() }
@@ -3997,14 +4086,14 @@ func file_sallyport_policy_v1_policy_proto_init() {
 		return
 	}
 	file_sallyport_policy_v1_policy_proto_msgTypes[0].OneofWrappers = []any{}
-	file_sallyport_policy_v1_policy_proto_msgTypes[31].OneofWrappers = []any{}
+	file_sallyport_policy_v1_policy_proto_msgTypes[33].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sallyport_policy_v1_policy_proto_rawDesc), len(file_sallyport_policy_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   52,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -42,6 +42,8 @@ type Target struct {
 	Compares bool `protobuf:"varint,10,opt,name=compares,proto3" json:"compares,omitempty"`
 	// As in GrantedAs. The certificate then names the digest that the definition has with these time limits.
 	GrantedTuning *v1.Server `protobuf:"bytes,20,opt,name=granted_tuning,json=grantedTuning,proto3" json:"granted_tuning,omitempty"`
+	// Of a server that is declared per_user: whose home it gets.
+	PersonId      string `protobuf:"bytes,30,opt,name=person_id,json=personId,proto3" json:"person_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +125,13 @@ func (x *Target) GetGrantedTuning() *v1.Server {
 		return x.GrantedTuning
 	}
 	return nil
+}
+
+func (x *Target) GetPersonId() string {
+	if x != nil {
+		return x.PersonId
+	}
+	return ""
 }
 
 type ReadyRequest struct {
@@ -325,7 +334,9 @@ type RemoveHomeRequest struct {
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	Server string                 `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
 	// As in the server's definition.
-	Generation    int32 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	Generation int32 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	// In place of a server: the people whose own homes are deleted, at every server.
+	PersonIds     []string `protobuf:"bytes,4,rep,name=person_ids,json=personIds,proto3" json:"person_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +390,13 @@ func (x *RemoveHomeRequest) GetGeneration() int32 {
 		return x.Generation
 	}
 	return 0
+}
+
+func (x *RemoveHomeRequest) GetPersonIds() []string {
+	if x != nil {
+		return x.PersonIds
+	}
+	return nil
 }
 
 type RemoveHomeResponse struct {
@@ -1421,7 +1439,7 @@ var File_sallyport_proxy_v1_proxy_proto protoreflect.FileDescriptor
 
 const file_sallyport_proxy_v1_proxy_proto_rawDesc = "" +
 	"\n" +
-	"\x1esallyport/proxy/v1/proxy.proto\x12\x12sallyport.proxy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18sallyport/ca/v1/ca.proto\x1a sallyport/common/v1/common.proto\x1a$sallyport/registry/v1/registry.proto\"\x8f\x03\n" +
+	"\x1esallyport/proxy/v1/proxy.proto\x12\x12sallyport.proxy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x18sallyport/ca/v1/ca.proto\x1a sallyport/common/v1/common.proto\x1a$sallyport/registry/v1/registry.proto\"\xac\x03\n" +
 	"\x06Target\x12=\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x1d.sallyport.registry.v1.ServerR\n" +
@@ -1432,7 +1450,8 @@ const file_sallyport_proxy_v1_proxy_proto_rawDesc = "" +
 	"\x04apps\x18\x0f \x01(\bR\x04apps\x12\x1a\n" +
 	"\bcompares\x18\n" +
 	" \x01(\bR\bcompares\x12D\n" +
-	"\x0egranted_tuning\x18\x14 \x01(\v2\x1d.sallyport.registry.v1.ServerR\rgrantedTuning\x1a:\n" +
+	"\x0egranted_tuning\x18\x14 \x01(\v2\x1d.sallyport.registry.v1.ServerR\rgrantedTuning\x12\x1b\n" +
+	"\tperson_id\x18\x1e \x01(\tR\bpersonId\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x0e\n" +
@@ -1446,13 +1465,15 @@ const file_sallyport_proxy_v1_proxy_proto_rawDesc = "" +
 	"\acatalog\x18\x01 \x01(\v2\x1e.sallyport.registry.v1.CatalogR\acatalog\x12\x1a\n" +
 	"\bprogress\x18\x02 \x01(\tR\bprogress\x128\n" +
 	"\n" +
-	"start_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tstartTime\"c\n" +
+	"start_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tstartTime\"\x82\x01\n" +
 	"\x11RemoveHomeRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\tR\x06server\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x05R\n" +
-	"generation\"\x14\n" +
+	"generation\x12\x1d\n" +
+	"\n" +
+	"person_ids\x18\x04 \x03(\tR\tpersonIds\"\x14\n" +
 	"\x12RemoveHomeResponse\"\x99\x01\n" +
 	"\x11TestScriptRequest\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x125\n" +

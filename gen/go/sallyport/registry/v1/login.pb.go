@@ -11,6 +11,7 @@ import (
 	_ "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -27,7 +28,9 @@ type StartLoginRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Server string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
 	// The browser comes back to http://127.0.0.1:PORT/callback.
-	Port          int32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	Port int32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
+	// In place of a port: the page that it comes back to.
+	RedirectUri   string `protobuf:"bytes,3,opt,name=redirect_uri,json=redirectUri,proto3" json:"redirect_uri,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -74,6 +77,13 @@ func (x *StartLoginRequest) GetPort() int32 {
 		return x.Port
 	}
 	return 0
+}
+
+func (x *StartLoginRequest) GetRedirectUri() string {
+	if x != nil {
+		return x.RedirectUri
+	}
+	return ""
 }
 
 type StartLoginResponse struct {
@@ -236,8 +246,10 @@ func (x *FinishLoginResponse) GetUnpinned() bool {
 }
 
 type LogoutRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Server        string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// Whose own login an admin ends. The caller's if not given.
+	Person        string `protobuf:"bytes,2,opt,name=person,proto3" json:"person,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,8 +291,19 @@ func (x *LogoutRequest) GetServer() string {
 	return ""
 }
 
+func (x *LogoutRequest) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
 type LogoutResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// There was a login.
+	Ended bool `protobuf:"varint,1,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Why the issuer has not revoked it, if it was asked to.
+	Warning       string `protobuf:"bytes,2,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -315,14 +338,419 @@ func (*LogoutResponse) Descriptor() ([]byte, []int) {
 	return file_sallyport_registry_v1_login_proto_rawDescGZIP(), []int{5}
 }
 
+func (x *LogoutResponse) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
+func (x *LogoutResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
+type SetOwnKeysRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// By KEY.
+	Values        map[string][]byte `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetOwnKeysRequest) Reset() {
+	*x = SetOwnKeysRequest{}
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetOwnKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetOwnKeysRequest) ProtoMessage() {}
+
+func (x *SetOwnKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetOwnKeysRequest.ProtoReflect.Descriptor instead.
+func (*SetOwnKeysRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_login_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SetOwnKeysRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *SetOwnKeysRequest) GetValues() map[string][]byte {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+type SetOwnKeysResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in FinishLoginResponse.
+	Unpinned bool `protobuf:"varint,1,opt,name=unpinned,proto3" json:"unpinned,omitempty"`
+	// The keys that the server still needs.
+	Missing       []string `protobuf:"bytes,2,rep,name=missing,proto3" json:"missing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetOwnKeysResponse) Reset() {
+	*x = SetOwnKeysResponse{}
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetOwnKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetOwnKeysResponse) ProtoMessage() {}
+
+func (x *SetOwnKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetOwnKeysResponse.ProtoReflect.Descriptor instead.
+func (*SetOwnKeysResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_login_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SetOwnKeysResponse) GetUnpinned() bool {
+	if x != nil {
+		return x.Unpinned
+	}
+	return false
+}
+
+func (x *SetOwnKeysResponse) GetMissing() []string {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+type GetOwnLoginRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Server        string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetOwnLoginRequest) Reset() {
+	*x = GetOwnLoginRequest{}
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetOwnLoginRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetOwnLoginRequest) ProtoMessage() {}
+
+func (x *GetOwnLoginRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetOwnLoginRequest.ProtoReflect.Descriptor instead.
+func (*GetOwnLoginRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_login_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *GetOwnLoginRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+type GetOwnLoginResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What it asks each person for. With no keys, that is a login by OAuth.
+	Keys []string `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	// The host that the keys or the tokens are sent to. It is empty for a launched server.
+	Host string `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	// The caller's calls can be made.
+	Active        bool `protobuf:"varint,3,opt,name=active,proto3" json:"active,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetOwnLoginResponse) Reset() {
+	*x = GetOwnLoginResponse{}
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetOwnLoginResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetOwnLoginResponse) ProtoMessage() {}
+
+func (x *GetOwnLoginResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetOwnLoginResponse.ProtoReflect.Descriptor instead.
+func (*GetOwnLoginResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_login_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GetOwnLoginResponse) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *GetOwnLoginResponse) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *GetOwnLoginResponse) GetActive() bool {
+	if x != nil {
+		return x.Active
+	}
+	return false
+}
+
+// OwnLogin is one person's at one server.
+type OwnLogin struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	Person string                 `protobuf:"bytes,2,opt,name=person,proto3" json:"person,omitempty"`
+	// "oauth" or "keys".
+	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The person must log in again.
+	Lapsed        bool                   `protobuf:"varint,4,opt,name=lapsed,proto3" json:"lapsed,omitempty"`
+	MadeAt        *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=made_at,json=madeAt,proto3" json:"made_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OwnLogin) Reset() {
+	*x = OwnLogin{}
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OwnLogin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OwnLogin) ProtoMessage() {}
+
+func (x *OwnLogin) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OwnLogin.ProtoReflect.Descriptor instead.
+func (*OwnLogin) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_login_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *OwnLogin) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *OwnLogin) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *OwnLogin) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *OwnLogin) GetLapsed() bool {
+	if x != nil {
+		return x.Lapsed
+	}
+	return false
+}
+
+func (x *OwnLogin) GetMadeAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.MadeAt
+	}
+	return nil
+}
+
+type ListLoginsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each that is given must match.
+	Person        string `protobuf:"bytes,1,opt,name=person,proto3" json:"person,omitempty"`
+	Server        string `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLoginsRequest) Reset() {
+	*x = ListLoginsRequest{}
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLoginsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLoginsRequest) ProtoMessage() {}
+
+func (x *ListLoginsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLoginsRequest.ProtoReflect.Descriptor instead.
+func (*ListLoginsRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_login_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListLoginsRequest) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *ListLoginsRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+type ListLoginsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Logins        []*OwnLogin            `protobuf:"bytes,1,rep,name=logins,proto3" json:"logins,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLoginsResponse) Reset() {
+	*x = ListLoginsResponse{}
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLoginsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLoginsResponse) ProtoMessage() {}
+
+func (x *ListLoginsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_login_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLoginsResponse.ProtoReflect.Descriptor instead.
+func (*ListLoginsResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_login_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ListLoginsResponse) GetLogins() []*OwnLogin {
+	if x != nil {
+		return x.Logins
+	}
+	return nil
+}
+
 var File_sallyport_registry_v1_login_proto protoreflect.FileDescriptor
 
 const file_sallyport_registry_v1_login_proto_rawDesc = "" +
 	"\n" +
-	"!sallyport/registry/v1/login.proto\x12\x15sallyport.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fsallyport/common/v1/rules.proto\"W\n" +
+	"!sallyport/registry/v1/login.proto\x12\x15sallyport.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fsallyport/common/v1/rules.proto\"\x84\x01\n" +
 	"\x11StartLoginRequest\x12!\n" +
 	"\x06server\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x06server\x12\x1f\n" +
-	"\x04port\x18\x02 \x01(\x05B\v\xbaH\b\x1a\x06\x18\xff\xff\x03(\x01R\x04port\"E\n" +
+	"\x04port\x18\x02 \x01(\x05B\v\xbaH\b\x1a\x06\x18\xff\xff\x03(\x00R\x04port\x12+\n" +
+	"\fredirect_uri\x18\x03 \x01(\tB\b\xbaH\x05r\x03\x18\xe8\aR\vredirectUri\"E\n" +
 	"\x12StartLoginResponse\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x1d\n" +
 	"\aattempt\x18\x02 \x01(\fB\x03\x80\x01\x01R\aattempt\"q\n" +
@@ -331,14 +759,49 @@ const file_sallyport_registry_v1_login_proto_rawDesc = "" +
 	"\aattempt\x18\x02 \x01(\fB\x03\x80\x01\x01R\aattempt\x12\x19\n" +
 	"\x05query\x18\x03 \x01(\tB\x03\x80\x01\x01R\x05query\"1\n" +
 	"\x13FinishLoginResponse\x12\x1a\n" +
-	"\bunpinned\x18\x01 \x01(\bR\bunpinned\"2\n" +
+	"\bunpinned\x18\x01 \x01(\bR\bunpinned\"U\n" +
 	"\rLogoutRequest\x12!\n" +
-	"\x06server\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x06server\"\x10\n" +
-	"\x0eLogoutResponse2\xb9\x02\n" +
+	"\x06server\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x06server\x12!\n" +
+	"\x06person\x18\x02 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x06person\"@\n" +
+	"\x0eLogoutResponse\x12\x14\n" +
+	"\x05ended\x18\x01 \x01(\bR\x05ended\x12\x18\n" +
+	"\awarning\x18\x02 \x01(\tR\awarning\"\xd4\x01\n" +
+	"\x11SetOwnKeysRequest\x12!\n" +
+	"\x06server\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x06server\x12a\n" +
+	"\x06values\x18\x02 \x03(\v24.sallyport.registry.v1.SetOwnKeysRequest.ValuesEntryB\x13\xbaH\r\x9a\x01\n" +
+	"\b\x01*\x06z\x04\x18\x80\x80\x04\x80\x01\x01R\x06values\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"J\n" +
+	"\x12SetOwnKeysResponse\x12\x1a\n" +
+	"\bunpinned\x18\x01 \x01(\bR\bunpinned\x12\x18\n" +
+	"\amissing\x18\x02 \x03(\tR\amissing\"7\n" +
+	"\x12GetOwnLoginRequest\x12!\n" +
+	"\x06server\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x06server\"U\n" +
+	"\x13GetOwnLoginResponse\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\tR\x04keys\x12\x12\n" +
+	"\x04host\x18\x02 \x01(\tR\x04host\x12\x16\n" +
+	"\x06active\x18\x03 \x01(\bR\x06active\"\x9b\x01\n" +
+	"\bOwnLogin\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x16\n" +
+	"\x06person\x18\x02 \x01(\tR\x06person\x12\x12\n" +
+	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06lapsed\x18\x04 \x01(\bR\x06lapsed\x123\n" +
+	"\amade_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06madeAt\"Y\n" +
+	"\x11ListLoginsRequest\x12!\n" +
+	"\x06person\x18\x01 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x06person\x12!\n" +
+	"\x06server\x18\x02 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x06server\"M\n" +
+	"\x12ListLoginsResponse\x127\n" +
+	"\x06logins\x18\x01 \x03(\v2\x1f.sallyport.registry.v1.OwnLoginR\x06logins2\xf4\x04\n" +
 	"\x12ServerLoginService\x12a\n" +
 	"\n" +
 	"StartLogin\x12(.sallyport.registry.v1.StartLoginRequest\x1a).sallyport.registry.v1.StartLoginResponse\x12d\n" +
-	"\vFinishLogin\x12).sallyport.registry.v1.FinishLoginRequest\x1a*.sallyport.registry.v1.FinishLoginResponse\x12Z\n" +
+	"\vFinishLogin\x12).sallyport.registry.v1.FinishLoginRequest\x1a*.sallyport.registry.v1.FinishLoginResponse\x12f\n" +
+	"\n" +
+	"SetOwnKeys\x12(.sallyport.registry.v1.SetOwnKeysRequest\x1a).sallyport.registry.v1.SetOwnKeysResponse\"\x03\x90\x02\x02\x12i\n" +
+	"\vGetOwnLogin\x12).sallyport.registry.v1.GetOwnLoginRequest\x1a*.sallyport.registry.v1.GetOwnLoginResponse\"\x03\x90\x02\x01\x12f\n" +
+	"\n" +
+	"ListLogins\x12(.sallyport.registry.v1.ListLoginsRequest\x1a).sallyport.registry.v1.ListLoginsResponse\"\x03\x90\x02\x01\x12Z\n" +
 	"\x06Logout\x12$.sallyport.registry.v1.LogoutRequest\x1a%.sallyport.registry.v1.LogoutResponse\"\x03\x90\x02\x02B\xe9\x01\n" +
 	"\x19com.sallyport.registry.v1B\n" +
 	"LoginProtoP\x01ZJgithub.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1;registryv1\xa2\x02\x03SRX\xaa\x02\x15Sallyport.Registry.V1\xca\x02\x15Sallyport\\Registry\\V1\xe2\x02!Sallyport\\Registry\\V1\\GPBMetadata\xea\x02\x17Sallyport::Registry::V1b\x06proto3"
@@ -355,27 +818,45 @@ func file_sallyport_registry_v1_login_proto_rawDescGZIP() []byte {
 	return file_sallyport_registry_v1_login_proto_rawDescData
 }
 
-var file_sallyport_registry_v1_login_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_sallyport_registry_v1_login_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_sallyport_registry_v1_login_proto_goTypes = []any{
-	(*StartLoginRequest)(nil),   // 0: sallyport.registry.v1.StartLoginRequest
-	(*StartLoginResponse)(nil),  // 1: sallyport.registry.v1.StartLoginResponse
-	(*FinishLoginRequest)(nil),  // 2: sallyport.registry.v1.FinishLoginRequest
-	(*FinishLoginResponse)(nil), // 3: sallyport.registry.v1.FinishLoginResponse
-	(*LogoutRequest)(nil),       // 4: sallyport.registry.v1.LogoutRequest
-	(*LogoutResponse)(nil),      // 5: sallyport.registry.v1.LogoutResponse
+	(*StartLoginRequest)(nil),     // 0: sallyport.registry.v1.StartLoginRequest
+	(*StartLoginResponse)(nil),    // 1: sallyport.registry.v1.StartLoginResponse
+	(*FinishLoginRequest)(nil),    // 2: sallyport.registry.v1.FinishLoginRequest
+	(*FinishLoginResponse)(nil),   // 3: sallyport.registry.v1.FinishLoginResponse
+	(*LogoutRequest)(nil),         // 4: sallyport.registry.v1.LogoutRequest
+	(*LogoutResponse)(nil),        // 5: sallyport.registry.v1.LogoutResponse
+	(*SetOwnKeysRequest)(nil),     // 6: sallyport.registry.v1.SetOwnKeysRequest
+	(*SetOwnKeysResponse)(nil),    // 7: sallyport.registry.v1.SetOwnKeysResponse
+	(*GetOwnLoginRequest)(nil),    // 8: sallyport.registry.v1.GetOwnLoginRequest
+	(*GetOwnLoginResponse)(nil),   // 9: sallyport.registry.v1.GetOwnLoginResponse
+	(*OwnLogin)(nil),              // 10: sallyport.registry.v1.OwnLogin
+	(*ListLoginsRequest)(nil),     // 11: sallyport.registry.v1.ListLoginsRequest
+	(*ListLoginsResponse)(nil),    // 12: sallyport.registry.v1.ListLoginsResponse
+	nil,                           // 13: sallyport.registry.v1.SetOwnKeysRequest.ValuesEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_sallyport_registry_v1_login_proto_depIdxs = []int32{
-	0, // 0: sallyport.registry.v1.ServerLoginService.StartLogin:input_type -> sallyport.registry.v1.StartLoginRequest
-	2, // 1: sallyport.registry.v1.ServerLoginService.FinishLogin:input_type -> sallyport.registry.v1.FinishLoginRequest
-	4, // 2: sallyport.registry.v1.ServerLoginService.Logout:input_type -> sallyport.registry.v1.LogoutRequest
-	1, // 3: sallyport.registry.v1.ServerLoginService.StartLogin:output_type -> sallyport.registry.v1.StartLoginResponse
-	3, // 4: sallyport.registry.v1.ServerLoginService.FinishLogin:output_type -> sallyport.registry.v1.FinishLoginResponse
-	5, // 5: sallyport.registry.v1.ServerLoginService.Logout:output_type -> sallyport.registry.v1.LogoutResponse
-	3, // [3:6] is the sub-list for method output_type
-	0, // [0:3] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	13, // 0: sallyport.registry.v1.SetOwnKeysRequest.values:type_name -> sallyport.registry.v1.SetOwnKeysRequest.ValuesEntry
+	14, // 1: sallyport.registry.v1.OwnLogin.made_at:type_name -> google.protobuf.Timestamp
+	10, // 2: sallyport.registry.v1.ListLoginsResponse.logins:type_name -> sallyport.registry.v1.OwnLogin
+	0,  // 3: sallyport.registry.v1.ServerLoginService.StartLogin:input_type -> sallyport.registry.v1.StartLoginRequest
+	2,  // 4: sallyport.registry.v1.ServerLoginService.FinishLogin:input_type -> sallyport.registry.v1.FinishLoginRequest
+	6,  // 5: sallyport.registry.v1.ServerLoginService.SetOwnKeys:input_type -> sallyport.registry.v1.SetOwnKeysRequest
+	8,  // 6: sallyport.registry.v1.ServerLoginService.GetOwnLogin:input_type -> sallyport.registry.v1.GetOwnLoginRequest
+	11, // 7: sallyport.registry.v1.ServerLoginService.ListLogins:input_type -> sallyport.registry.v1.ListLoginsRequest
+	4,  // 8: sallyport.registry.v1.ServerLoginService.Logout:input_type -> sallyport.registry.v1.LogoutRequest
+	1,  // 9: sallyport.registry.v1.ServerLoginService.StartLogin:output_type -> sallyport.registry.v1.StartLoginResponse
+	3,  // 10: sallyport.registry.v1.ServerLoginService.FinishLogin:output_type -> sallyport.registry.v1.FinishLoginResponse
+	7,  // 11: sallyport.registry.v1.ServerLoginService.SetOwnKeys:output_type -> sallyport.registry.v1.SetOwnKeysResponse
+	9,  // 12: sallyport.registry.v1.ServerLoginService.GetOwnLogin:output_type -> sallyport.registry.v1.GetOwnLoginResponse
+	12, // 13: sallyport.registry.v1.ServerLoginService.ListLogins:output_type -> sallyport.registry.v1.ListLoginsResponse
+	5,  // 14: sallyport.registry.v1.ServerLoginService.Logout:output_type -> sallyport.registry.v1.LogoutResponse
+	9,  // [9:15] is the sub-list for method output_type
+	3,  // [3:9] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_sallyport_registry_v1_login_proto_init() }
@@ -389,7 +870,7 @@ func file_sallyport_registry_v1_login_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sallyport_registry_v1_login_proto_rawDesc), len(file_sallyport_registry_v1_login_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -69,7 +69,9 @@ type Server struct {
 	Varies []*Varying `protobuf:"bytes,40,rep,name=varies,proto3" json:"varies,omitempty"`
 	// How many servers of this name were removed before this one was added. It keeps their homes and their grants apart.
 	// The registry sets it, and ignores a value that is given.
-	Generation    int32 `protobuf:"varint,50,opt,name=generation,proto3" json:"generation,omitempty"`
+	Generation int32 `protobuf:"varint,50,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Each person has their own login, or their own value of each ${secret:own/KEY}, and their own sandboxes and home.
+	PerUser       bool `protobuf:"varint,60,opt,name=per_user,json=perUser,proto3" json:"per_user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -265,6 +267,13 @@ func (x *Server) GetGeneration() int32 {
 	return 0
 }
 
+func (x *Server) GetPerUser() bool {
+	if x != nil {
+		return x.PerUser
+	}
+	return false
+}
+
 // Varying is a part of a tool's definition that changes by itself, such as a date.
 type Varying struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -343,7 +352,9 @@ type OAuth struct {
 	// The authorization server, in place of the one that the server names.
 	Issuer string `protobuf:"bytes,5,opt,name=issuer,proto3" json:"issuer,omitempty"`
 	// For client credentials, in place of discovery.
-	TokenUrl      string `protobuf:"bytes,6,opt,name=token_url,json=tokenUrl,proto3" json:"token_url,omitempty"`
+	TokenUrl string `protobuf:"bytes,6,opt,name=token_url,json=tokenUrl,proto3" json:"token_url,omitempty"`
+	// Further parameters for the page at which a person consents, such as access_type: offline.
+	Params        map[string]string `protobuf:"bytes,7,rep,name=params,proto3" json:"params,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -418,6 +429,13 @@ func (x *OAuth) GetTokenUrl() string {
 		return x.TokenUrl
 	}
 	return ""
+}
+
+func (x *OAuth) GetParams() map[string]string {
+	if x != nil {
+		return x.Params
+	}
+	return nil
 }
 
 // Script is a server in one file.
@@ -1225,7 +1243,9 @@ type ServerSummary struct {
 	// or "unknown" if no broker has ever reported.
 	Health string `protobuf:"bytes,40,opt,name=health,proto3" json:"health,omitempty"`
 	// When it last failed to start, or when a broker last reported.
-	HealthAt      *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=health_at,json=healthAt,proto3" json:"health_at,omitempty"`
+	HealthAt *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=health_at,json=healthAt,proto3" json:"health_at,omitempty"`
+	// As in its definition. Its state then says nothing of any one person's login.
+	PerUser       bool `protobuf:"varint,60,opt,name=per_user,json=perUser,proto3" json:"per_user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1328,6 +1348,13 @@ func (x *ServerSummary) GetHealthAt() *timestamppb.Timestamp {
 		return x.HealthAt
 	}
 	return nil
+}
+
+func (x *ServerSummary) GetPerUser() bool {
+	if x != nil {
+		return x.PerUser
+	}
+	return false
 }
 
 type ListServersRequest struct {
@@ -2949,6 +2976,228 @@ func (*RejectTokenResponse) Descriptor() ([]byte, []int) {
 	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{43}
 }
 
+type FindLoginsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Person        string                 `protobuf:"bytes,1,opt,name=person,proto3" json:"person,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindLoginsRequest) Reset() {
+	*x = FindLoginsRequest{}
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindLoginsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindLoginsRequest) ProtoMessage() {}
+
+func (x *FindLoginsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindLoginsRequest.ProtoReflect.Descriptor instead.
+func (*FindLoginsRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *FindLoginsRequest) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+type FindLoginsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Servers       []string               `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindLoginsResponse) Reset() {
+	*x = FindLoginsResponse{}
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindLoginsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindLoginsResponse) ProtoMessage() {}
+
+func (x *FindLoginsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindLoginsResponse.ProtoReflect.Descriptor instead.
+func (*FindLoginsResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *FindLoginsResponse) GetServers() []string {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+type EndLoginsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PersonIds     []string               `protobuf:"bytes,1,rep,name=person_ids,json=personIds,proto3" json:"person_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndLoginsRequest) Reset() {
+	*x = EndLoginsRequest{}
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndLoginsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndLoginsRequest) ProtoMessage() {}
+
+func (x *EndLoginsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndLoginsRequest.ProtoReflect.Descriptor instead.
+func (*EndLoginsRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *EndLoginsRequest) GetPersonIds() []string {
+	if x != nil {
+		return x.PersonIds
+	}
+	return nil
+}
+
+type EndLoginsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Says of each login that its issuer has not revoked why not.
+	Warnings      []string `protobuf:"bytes,1,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndLoginsResponse) Reset() {
+	*x = EndLoginsResponse{}
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndLoginsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndLoginsResponse) ProtoMessage() {}
+
+func (x *EndLoginsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndLoginsResponse.ProtoReflect.Descriptor instead.
+func (*EndLoginsResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *EndLoginsResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// LoginNeeded is the error detail of a call to a server at which its person has no login of their own.
+type LoginNeeded struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Server        string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoginNeeded) Reset() {
+	*x = LoginNeeded{}
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoginNeeded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoginNeeded) ProtoMessage() {}
+
+func (x *LoginNeeded) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoginNeeded.ProtoReflect.Descriptor instead.
+func (*LoginNeeded) Descriptor() ([]byte, []int) {
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *LoginNeeded) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
 type CompareRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Server string                 `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
@@ -2960,7 +3209,7 @@ type CompareRequest struct {
 
 func (x *CompareRequest) Reset() {
 	*x = CompareRequest{}
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2972,7 +3221,7 @@ func (x *CompareRequest) String() string {
 func (*CompareRequest) ProtoMessage() {}
 
 func (x *CompareRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2985,7 +3234,7 @@ func (x *CompareRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompareRequest.ProtoReflect.Descriptor instead.
 func (*CompareRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{44}
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *CompareRequest) GetServer() string {
@@ -3018,7 +3267,7 @@ type CompareResponse struct {
 
 func (x *CompareResponse) Reset() {
 	*x = CompareResponse{}
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3030,7 +3279,7 @@ func (x *CompareResponse) String() string {
 func (*CompareResponse) ProtoMessage() {}
 
 func (x *CompareResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3043,7 +3292,7 @@ func (x *CompareResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompareResponse.ProtoReflect.Descriptor instead.
 func (*CompareResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{45}
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *CompareResponse) GetServer() *PinnedServer {
@@ -3097,7 +3346,7 @@ type ToolChange struct {
 
 func (x *ToolChange) Reset() {
 	*x = ToolChange{}
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3109,7 +3358,7 @@ func (x *ToolChange) String() string {
 func (*ToolChange) ProtoMessage() {}
 
 func (x *ToolChange) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3122,7 +3371,7 @@ func (x *ToolChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolChange.ProtoReflect.Descriptor instead.
 func (*ToolChange) Descriptor() ([]byte, []int) {
-	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{46}
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ToolChange) GetTool() string {
@@ -3167,7 +3416,7 @@ type PinRequest struct {
 
 func (x *PinRequest) Reset() {
 	*x = PinRequest{}
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3179,7 +3428,7 @@ func (x *PinRequest) String() string {
 func (*PinRequest) ProtoMessage() {}
 
 func (x *PinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3192,7 +3441,7 @@ func (x *PinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinRequest.ProtoReflect.Descriptor instead.
 func (*PinRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{47}
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *PinRequest) GetServer() string {
@@ -3236,7 +3485,7 @@ type PinResponse struct {
 
 func (x *PinResponse) Reset() {
 	*x = PinResponse{}
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3248,7 +3497,7 @@ func (x *PinResponse) String() string {
 func (*PinResponse) ProtoMessage() {}
 
 func (x *PinResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_sallyport_registry_v1_registry_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3261,7 +3510,7 @@ func (x *PinResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PinResponse.ProtoReflect.Descriptor instead.
 func (*PinResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{48}
+	return file_sallyport_registry_v1_registry_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *PinResponse) GetToolsDigest() string {
@@ -3289,7 +3538,8 @@ var File_sallyport_registry_v1_registry_proto protoreflect.FileDescriptor
 
 const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"$sallyport/registry/v1/registry.proto\x12\x15sallyport.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a sallyport/common/v1/common.proto\x1a\x1fsallyport/common/v1/rules.proto\x1a\x1fsallyport/common/v1/scope.proto\"\xfc\t\n" +
+	"$sallyport/registry/v1/registry.proto\x12\x15sallyport.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a sallyport/common/v1/common.proto\x1a\x1fsallyport/common/v1/rules.proto\x1a\x1fsallyport/common/v1/scope.proto\"\x97\n" +
+	"\n" +
 	"\x06Server\x12\x1d\n" +
 	"\x04name\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x04name\x12\x1b\n" +
 	"\x03url\x18\x02 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x03url\x12D\n" +
@@ -3319,7 +3569,8 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"\x06varies\x18( \x03(\v2\x1e.sallyport.registry.v1.VaryingB\t\xbaH\x06\x92\x01\x03\x10\xc8\x01R\x06varies\x12\x1e\n" +
 	"\n" +
 	"generation\x182 \x01(\x05R\n" +
-	"generation\x1a:\n" +
+	"generation\x12\x19\n" +
+	"\bper_user\x18< \x01(\bR\aperUser\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a6\n" +
@@ -3329,14 +3580,18 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"\aVarying\x12\x1d\n" +
 	"\x04tool\x18\x01 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x04tool\x12\x19\n" +
 	"\x02at\x18\x02 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x02at\x12&\n" +
-	"\apattern\x18\x03 \x01(\tB\f\xbaH\tr\a؝$\x01\x18\xe8\aR\apattern\"\x85\x02\n" +
+	"\apattern\x18\x03 \x01(\tB\f\xbaH\tr\a؝$\x01\x18\xe8\aR\apattern\"\x8c\x03\n" +
 	"\x05OAuth\x12F\n" +
 	"\x05grant\x18\x01 \x01(\tB0\xbaH-\xd8\x01\x01r(R\x12authorization_codeR\x12client_credentialsR\x05grant\x12&\n" +
 	"\tclient_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\bclientId\x12#\n" +
 	"\rclient_secret\x18\x03 \x01(\tR\fclientSecret\x122\n" +
 	"\x06scopes\x18\x04 \x03(\tB\x1a\xbaH\x17\x92\x01\x14\"\x12r\x102\x0e^[!#-\\[\\]-~]+$R\x06scopes\x12\x16\n" +
 	"\x06issuer\x18\x05 \x01(\tR\x06issuer\x12\x1b\n" +
-	"\ttoken_url\x18\x06 \x01(\tR\btokenUrl\"\xa9\x01\n" +
+	"\ttoken_url\x18\x06 \x01(\tR\btokenUrl\x12J\n" +
+	"\x06params\x18\a \x03(\v2(.sallyport.registry.v1.OAuth.ParamsEntryB\b\xbaH\x05\x9a\x01\x02\x10\x14R\x06params\x1a9\n" +
+	"\vParamsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa9\x01\n" +
 	"\x06Script\x125\n" +
 	"\blanguage\x18\x01 \x01(\tB\x19\xbaH\x16r\x14R\x06pythonR\n" +
 	"javascriptR\blanguage\x12\x12\n" +
@@ -3412,7 +3667,7 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"changedPin\x12\x1b\n" +
 	"\tadded_pin\x18\a \x01(\x03R\baddedPin\x12!\n" +
 	"\fsession_only\x18\b \x01(\bR\vsessionOnly\x12\x14\n" +
-	"\x05scope\x18\t \x01(\tR\x05scope\"\xc5\x02\n" +
+	"\x05scope\x18\t \x01(\tR\x05scope\"\xe0\x02\n" +
 	"\rServerSummary\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -3423,7 +3678,8 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"\x11definition_digest\x18\a \x01(\tR\x10definitionDigest\x12#\n" +
 	"\rwaiting_tools\x18\b \x01(\x05R\fwaitingTools\x12\x16\n" +
 	"\x06health\x18( \x01(\tR\x06health\x127\n" +
-	"\thealth_at\x18) \x01(\v2\x1a.google.protobuf.TimestampR\bhealthAt\"\x14\n" +
+	"\thealth_at\x18) \x01(\v2\x1a.google.protobuf.TimestampR\bhealthAt\x12\x19\n" +
+	"\bper_user\x18< \x01(\bR\aperUser\"\x14\n" +
 	"\x12ListServersRequest\"U\n" +
 	"\x13ListServersResponse\x12>\n" +
 	"\aservers\x18\x01 \x03(\v2$.sallyport.registry.v1.ServerSummaryR\aservers\"6\n" +
@@ -3549,7 +3805,18 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"\x12RejectTokenRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x19\n" +
 	"\x05token\x18\x02 \x01(\fB\x03\x80\x01\x01R\x05token\"\x15\n" +
-	"\x13RejectTokenResponse\"I\n" +
+	"\x13RejectTokenResponse\"+\n" +
+	"\x11FindLoginsRequest\x12\x16\n" +
+	"\x06person\x18\x01 \x01(\tR\x06person\".\n" +
+	"\x12FindLoginsResponse\x12\x18\n" +
+	"\aservers\x18\x01 \x03(\tR\aservers\"1\n" +
+	"\x10EndLoginsRequest\x12\x1d\n" +
+	"\n" +
+	"person_ids\x18\x01 \x03(\tR\tpersonIds\"/\n" +
+	"\x11EndLoginsResponse\x12\x1a\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"%\n" +
+	"\vLoginNeeded\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\"I\n" +
 	"\x0eCompareRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1f\n" +
 	"\vserver_only\x18\x02 \x01(\bR\n" +
@@ -3582,7 +3849,8 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"\x0eGetPinnedTools\x12,.sallyport.registry.v1.GetPinnedToolsRequest\x1a-.sallyport.registry.v1.GetPinnedToolsResponse\"\x03\x90\x02\x012\xd0\x01\n" +
 	"\rSecretService\x12c\n" +
 	"\tSetSecret\x12'.sallyport.registry.v1.SetSecretRequest\x1a(.sallyport.registry.v1.SetSecretResponse\"\x03\x90\x02\x02\x12Z\n" +
-	"\x06Reseal\x12$.sallyport.registry.v1.ResealRequest\x1a%.sallyport.registry.v1.ResealResponse\"\x03\x90\x02\x022\xd9\b\n" +
+	"\x06Reseal\x12$.sallyport.registry.v1.ResealRequest\x1a%.sallyport.registry.v1.ResealResponse\"\x03\x90\x02\x022\xa6\n" +
+	"\n" +
 	"\x0fRegistryService\x12]\n" +
 	"\aResolve\x12%.sallyport.registry.v1.ResolveRequest\x1a&.sallyport.registry.v1.ResolveResponse\"\x03\x90\x02\x01\x12f\n" +
 	"\n" +
@@ -3592,7 +3860,10 @@ const file_sallyport_registry_v1_registry_proto_rawDesc = "" +
 	"GetServers\x12(.sallyport.registry.v1.GetServersRequest\x1a).sallyport.registry.v1.GetServersResponse\"\x03\x90\x02\x01\x12i\n" +
 	"\vListSecrets\x12).sallyport.registry.v1.ListSecretsRequest\x1a*.sallyport.registry.v1.ListSecretsResponse\"\x03\x90\x02\x01\x12r\n" +
 	"\x0eResolveSecrets\x12,.sallyport.registry.v1.ResolveSecretsRequest\x1a-.sallyport.registry.v1.ResolveSecretsResponse\"\x03\x90\x02\x01\x12i\n" +
-	"\vRejectToken\x12).sallyport.registry.v1.RejectTokenRequest\x1a*.sallyport.registry.v1.RejectTokenResponse\"\x03\x90\x02\x02\x12]\n" +
+	"\vRejectToken\x12).sallyport.registry.v1.RejectTokenRequest\x1a*.sallyport.registry.v1.RejectTokenResponse\"\x03\x90\x02\x02\x12f\n" +
+	"\n" +
+	"FindLogins\x12(.sallyport.registry.v1.FindLoginsRequest\x1a).sallyport.registry.v1.FindLoginsResponse\"\x03\x90\x02\x01\x12c\n" +
+	"\tEndLogins\x12'.sallyport.registry.v1.EndLoginsRequest\x1a(.sallyport.registry.v1.EndLoginsResponse\"\x03\x90\x02\x02\x12]\n" +
 	"\aObserve\x12%.sallyport.registry.v1.ObserveRequest\x1a&.sallyport.registry.v1.ObserveResponse\"\x03\x90\x02\x02\x12]\n" +
 	"\aCompare\x12%.sallyport.registry.v1.CompareRequest\x1a&.sallyport.registry.v1.CompareResponse\"\x03\x90\x02\x01\x12Q\n" +
 	"\x03Pin\x12!.sallyport.registry.v1.PinRequest\x1a\".sallyport.registry.v1.PinResponse\"\x03\x90\x02\x02\x12W\n" +
@@ -3611,7 +3882,7 @@ func file_sallyport_registry_v1_registry_proto_rawDescGZIP() []byte {
 	return file_sallyport_registry_v1_registry_proto_rawDescData
 }
 
-var file_sallyport_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 58)
+var file_sallyport_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
 var file_sallyport_registry_v1_registry_proto_goTypes = []any{
 	(*Server)(nil),                 // 0: sallyport.registry.v1.Server
 	(*Varying)(nil),                // 1: sallyport.registry.v1.Varying
@@ -3657,116 +3928,127 @@ var file_sallyport_registry_v1_registry_proto_goTypes = []any{
 	(*ObserveResponse)(nil),        // 41: sallyport.registry.v1.ObserveResponse
 	(*RejectTokenRequest)(nil),     // 42: sallyport.registry.v1.RejectTokenRequest
 	(*RejectTokenResponse)(nil),    // 43: sallyport.registry.v1.RejectTokenResponse
-	(*CompareRequest)(nil),         // 44: sallyport.registry.v1.CompareRequest
-	(*CompareResponse)(nil),        // 45: sallyport.registry.v1.CompareResponse
-	(*ToolChange)(nil),             // 46: sallyport.registry.v1.ToolChange
-	(*PinRequest)(nil),             // 47: sallyport.registry.v1.PinRequest
-	(*PinResponse)(nil),            // 48: sallyport.registry.v1.PinResponse
-	nil,                            // 49: sallyport.registry.v1.Server.HeadersEntry
-	nil,                            // 50: sallyport.registry.v1.Server.EnvEntry
-	nil,                            // 51: sallyport.registry.v1.Secret.KeysEntry
-	nil,                            // 52: sallyport.registry.v1.ToolVerdict.PinnedEntry
-	nil,                            // 53: sallyport.registry.v1.ResolveSecretsResponse.ValuesEntry
-	nil,                            // 54: sallyport.registry.v1.ApplyRequest.CatalogsEntry
-	nil,                            // 55: sallyport.registry.v1.ApplyRequest.VersionsEntry
-	nil,                            // 56: sallyport.registry.v1.ApplyResponse.DefinitionsEntry
-	nil,                            // 57: sallyport.registry.v1.ApplyResponse.GenerationsEntry
-	(*durationpb.Duration)(nil),    // 58: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),  // 59: google.protobuf.Timestamp
-	(*v1.Scoping)(nil),             // 60: sallyport.common.v1.Scoping
-	(*v1.Report)(nil),              // 61: sallyport.common.v1.Report
+	(*FindLoginsRequest)(nil),      // 44: sallyport.registry.v1.FindLoginsRequest
+	(*FindLoginsResponse)(nil),     // 45: sallyport.registry.v1.FindLoginsResponse
+	(*EndLoginsRequest)(nil),       // 46: sallyport.registry.v1.EndLoginsRequest
+	(*EndLoginsResponse)(nil),      // 47: sallyport.registry.v1.EndLoginsResponse
+	(*LoginNeeded)(nil),            // 48: sallyport.registry.v1.LoginNeeded
+	(*CompareRequest)(nil),         // 49: sallyport.registry.v1.CompareRequest
+	(*CompareResponse)(nil),        // 50: sallyport.registry.v1.CompareResponse
+	(*ToolChange)(nil),             // 51: sallyport.registry.v1.ToolChange
+	(*PinRequest)(nil),             // 52: sallyport.registry.v1.PinRequest
+	(*PinResponse)(nil),            // 53: sallyport.registry.v1.PinResponse
+	nil,                            // 54: sallyport.registry.v1.Server.HeadersEntry
+	nil,                            // 55: sallyport.registry.v1.Server.EnvEntry
+	nil,                            // 56: sallyport.registry.v1.OAuth.ParamsEntry
+	nil,                            // 57: sallyport.registry.v1.Secret.KeysEntry
+	nil,                            // 58: sallyport.registry.v1.ToolVerdict.PinnedEntry
+	nil,                            // 59: sallyport.registry.v1.ResolveSecretsResponse.ValuesEntry
+	nil,                            // 60: sallyport.registry.v1.ApplyRequest.CatalogsEntry
+	nil,                            // 61: sallyport.registry.v1.ApplyRequest.VersionsEntry
+	nil,                            // 62: sallyport.registry.v1.ApplyResponse.DefinitionsEntry
+	nil,                            // 63: sallyport.registry.v1.ApplyResponse.GenerationsEntry
+	(*durationpb.Duration)(nil),    // 64: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),  // 65: google.protobuf.Timestamp
+	(*v1.Scoping)(nil),             // 66: sallyport.common.v1.Scoping
+	(*v1.Report)(nil),              // 67: sallyport.common.v1.Report
 }
 var file_sallyport_registry_v1_registry_proto_depIdxs = []int32{
-	49, // 0: sallyport.registry.v1.Server.headers:type_name -> sallyport.registry.v1.Server.HeadersEntry
+	54, // 0: sallyport.registry.v1.Server.headers:type_name -> sallyport.registry.v1.Server.HeadersEntry
 	2,  // 1: sallyport.registry.v1.Server.oauth:type_name -> sallyport.registry.v1.OAuth
-	50, // 2: sallyport.registry.v1.Server.env:type_name -> sallyport.registry.v1.Server.EnvEntry
+	55, // 2: sallyport.registry.v1.Server.env:type_name -> sallyport.registry.v1.Server.EnvEntry
 	4,  // 3: sallyport.registry.v1.Server.mounts:type_name -> sallyport.registry.v1.Mount
-	58, // 4: sallyport.registry.v1.Server.timeout:type_name -> google.protobuf.Duration
+	64, // 4: sallyport.registry.v1.Server.timeout:type_name -> google.protobuf.Duration
 	3,  // 5: sallyport.registry.v1.Server.script:type_name -> sallyport.registry.v1.Script
-	58, // 6: sallyport.registry.v1.Server.drift_check:type_name -> google.protobuf.Duration
-	58, // 7: sallyport.registry.v1.Server.idle_timeout:type_name -> google.protobuf.Duration
-	58, // 8: sallyport.registry.v1.Server.question_timeout:type_name -> google.protobuf.Duration
+	64, // 6: sallyport.registry.v1.Server.drift_check:type_name -> google.protobuf.Duration
+	64, // 7: sallyport.registry.v1.Server.idle_timeout:type_name -> google.protobuf.Duration
+	64, // 8: sallyport.registry.v1.Server.question_timeout:type_name -> google.protobuf.Duration
 	1,  // 9: sallyport.registry.v1.Server.varies:type_name -> sallyport.registry.v1.Varying
-	51, // 10: sallyport.registry.v1.Secret.keys:type_name -> sallyport.registry.v1.Secret.KeysEntry
-	6,  // 11: sallyport.registry.v1.Secret.vault:type_name -> sallyport.registry.v1.VaultEntry
-	8,  // 12: sallyport.registry.v1.ToolReport.catalog:type_name -> sallyport.registry.v1.Catalog
-	52, // 13: sallyport.registry.v1.ToolVerdict.pinned:type_name -> sallyport.registry.v1.ToolVerdict.PinnedEntry
-	0,  // 14: sallyport.registry.v1.PinnedServer.definition:type_name -> sallyport.registry.v1.Server
-	59, // 15: sallyport.registry.v1.PinnedServer.start_failed_at:type_name -> google.protobuf.Timestamp
-	12, // 16: sallyport.registry.v1.PinnedServer.granted_as:type_name -> sallyport.registry.v1.GrantedAs
-	0,  // 17: sallyport.registry.v1.GrantedAs.tuning:type_name -> sallyport.registry.v1.Server
-	59, // 18: sallyport.registry.v1.ServerSummary.health_at:type_name -> google.protobuf.Timestamp
-	14, // 19: sallyport.registry.v1.ListServersResponse.servers:type_name -> sallyport.registry.v1.ServerSummary
-	21, // 20: sallyport.registry.v1.ListSecretsResponse.secrets:type_name -> sallyport.registry.v1.SecretSummary
-	59, // 21: sallyport.registry.v1.SecretSummary.updated_at:type_name -> google.protobuf.Timestamp
-	6,  // 22: sallyport.registry.v1.SecretSummary.vault:type_name -> sallyport.registry.v1.VaultEntry
-	11, // 23: sallyport.registry.v1.ResolveResponse.server:type_name -> sallyport.registry.v1.PinnedServer
-	13, // 24: sallyport.registry.v1.ResolveResponse.tool:type_name -> sallyport.registry.v1.Tool
-	13, // 25: sallyport.registry.v1.ListToolsResponse.tools:type_name -> sallyport.registry.v1.Tool
-	11, // 26: sallyport.registry.v1.GetServersResponse.servers:type_name -> sallyport.registry.v1.PinnedServer
-	0,  // 27: sallyport.registry.v1.ResolveSecretsRequest.definition:type_name -> sallyport.registry.v1.Server
-	5,  // 28: sallyport.registry.v1.ResolveSecretsRequest.unsaved:type_name -> sallyport.registry.v1.Secret
-	53, // 29: sallyport.registry.v1.ResolveSecretsResponse.values:type_name -> sallyport.registry.v1.ResolveSecretsResponse.ValuesEntry
-	5,  // 30: sallyport.registry.v1.ApplyRequest.secrets:type_name -> sallyport.registry.v1.Secret
-	0,  // 31: sallyport.registry.v1.ApplyRequest.servers:type_name -> sallyport.registry.v1.Server
-	54, // 32: sallyport.registry.v1.ApplyRequest.catalogs:type_name -> sallyport.registry.v1.ApplyRequest.CatalogsEntry
-	55, // 33: sallyport.registry.v1.ApplyRequest.versions:type_name -> sallyport.registry.v1.ApplyRequest.VersionsEntry
-	60, // 34: sallyport.registry.v1.ApplyRequest.scoping:type_name -> sallyport.common.v1.Scoping
-	61, // 35: sallyport.registry.v1.ApplyResponse.report:type_name -> sallyport.common.v1.Report
-	56, // 36: sallyport.registry.v1.ApplyResponse.definitions:type_name -> sallyport.registry.v1.ApplyResponse.DefinitionsEntry
-	13, // 37: sallyport.registry.v1.ApplyResponse.tools:type_name -> sallyport.registry.v1.Tool
-	57, // 38: sallyport.registry.v1.ApplyResponse.generations:type_name -> sallyport.registry.v1.ApplyResponse.GenerationsEntry
-	0,  // 39: sallyport.registry.v1.ApplyResponse.removed:type_name -> sallyport.registry.v1.Server
-	14, // 40: sallyport.registry.v1.GetServerResponse.summary:type_name -> sallyport.registry.v1.ServerSummary
-	0,  // 41: sallyport.registry.v1.GetServerResponse.definition:type_name -> sallyport.registry.v1.Server
-	59, // 42: sallyport.registry.v1.GetServerResponse.start_failed_at:type_name -> google.protobuf.Timestamp
-	8,  // 43: sallyport.registry.v1.ObserveRequest.catalog:type_name -> sallyport.registry.v1.Catalog
-	58, // 44: sallyport.registry.v1.NoteBrokerRequest.valid_for:type_name -> google.protobuf.Duration
-	10, // 45: sallyport.registry.v1.ObserveResponse.verdict:type_name -> sallyport.registry.v1.ToolVerdict
-	11, // 46: sallyport.registry.v1.CompareResponse.server:type_name -> sallyport.registry.v1.PinnedServer
-	46, // 47: sallyport.registry.v1.CompareResponse.changes:type_name -> sallyport.registry.v1.ToolChange
-	13, // 48: sallyport.registry.v1.CompareResponse.tools:type_name -> sallyport.registry.v1.Tool
-	1,  // 49: sallyport.registry.v1.ToolChange.varies:type_name -> sallyport.registry.v1.Varying
-	8,  // 50: sallyport.registry.v1.PinRequest.catalog:type_name -> sallyport.registry.v1.Catalog
-	7,  // 51: sallyport.registry.v1.Secret.KeysEntry.value:type_name -> sallyport.registry.v1.SecretSource
-	8,  // 52: sallyport.registry.v1.ApplyRequest.CatalogsEntry.value:type_name -> sallyport.registry.v1.Catalog
-	15, // 53: sallyport.registry.v1.ServerService.ListServers:input_type -> sallyport.registry.v1.ListServersRequest
-	36, // 54: sallyport.registry.v1.ServerService.GetServer:input_type -> sallyport.registry.v1.GetServerRequest
-	17, // 55: sallyport.registry.v1.ServerService.GetPinnedTools:input_type -> sallyport.registry.v1.GetPinnedToolsRequest
-	22, // 56: sallyport.registry.v1.SecretService.SetSecret:input_type -> sallyport.registry.v1.SetSecretRequest
-	24, // 57: sallyport.registry.v1.SecretService.Reseal:input_type -> sallyport.registry.v1.ResealRequest
-	26, // 58: sallyport.registry.v1.RegistryService.Resolve:input_type -> sallyport.registry.v1.ResolveRequest
-	39, // 59: sallyport.registry.v1.RegistryService.NoteBroker:input_type -> sallyport.registry.v1.NoteBrokerRequest
-	28, // 60: sallyport.registry.v1.RegistryService.ListTools:input_type -> sallyport.registry.v1.ListToolsRequest
-	30, // 61: sallyport.registry.v1.RegistryService.GetServers:input_type -> sallyport.registry.v1.GetServersRequest
-	19, // 62: sallyport.registry.v1.RegistryService.ListSecrets:input_type -> sallyport.registry.v1.ListSecretsRequest
-	32, // 63: sallyport.registry.v1.RegistryService.ResolveSecrets:input_type -> sallyport.registry.v1.ResolveSecretsRequest
-	42, // 64: sallyport.registry.v1.RegistryService.RejectToken:input_type -> sallyport.registry.v1.RejectTokenRequest
-	38, // 65: sallyport.registry.v1.RegistryService.Observe:input_type -> sallyport.registry.v1.ObserveRequest
-	44, // 66: sallyport.registry.v1.RegistryService.Compare:input_type -> sallyport.registry.v1.CompareRequest
-	47, // 67: sallyport.registry.v1.RegistryService.Pin:input_type -> sallyport.registry.v1.PinRequest
-	34, // 68: sallyport.registry.v1.RegistryService.Apply:input_type -> sallyport.registry.v1.ApplyRequest
-	16, // 69: sallyport.registry.v1.ServerService.ListServers:output_type -> sallyport.registry.v1.ListServersResponse
-	37, // 70: sallyport.registry.v1.ServerService.GetServer:output_type -> sallyport.registry.v1.GetServerResponse
-	18, // 71: sallyport.registry.v1.ServerService.GetPinnedTools:output_type -> sallyport.registry.v1.GetPinnedToolsResponse
-	23, // 72: sallyport.registry.v1.SecretService.SetSecret:output_type -> sallyport.registry.v1.SetSecretResponse
-	25, // 73: sallyport.registry.v1.SecretService.Reseal:output_type -> sallyport.registry.v1.ResealResponse
-	27, // 74: sallyport.registry.v1.RegistryService.Resolve:output_type -> sallyport.registry.v1.ResolveResponse
-	40, // 75: sallyport.registry.v1.RegistryService.NoteBroker:output_type -> sallyport.registry.v1.NoteBrokerResponse
-	29, // 76: sallyport.registry.v1.RegistryService.ListTools:output_type -> sallyport.registry.v1.ListToolsResponse
-	31, // 77: sallyport.registry.v1.RegistryService.GetServers:output_type -> sallyport.registry.v1.GetServersResponse
-	20, // 78: sallyport.registry.v1.RegistryService.ListSecrets:output_type -> sallyport.registry.v1.ListSecretsResponse
-	33, // 79: sallyport.registry.v1.RegistryService.ResolveSecrets:output_type -> sallyport.registry.v1.ResolveSecretsResponse
-	43, // 80: sallyport.registry.v1.RegistryService.RejectToken:output_type -> sallyport.registry.v1.RejectTokenResponse
-	41, // 81: sallyport.registry.v1.RegistryService.Observe:output_type -> sallyport.registry.v1.ObserveResponse
-	45, // 82: sallyport.registry.v1.RegistryService.Compare:output_type -> sallyport.registry.v1.CompareResponse
-	48, // 83: sallyport.registry.v1.RegistryService.Pin:output_type -> sallyport.registry.v1.PinResponse
-	35, // 84: sallyport.registry.v1.RegistryService.Apply:output_type -> sallyport.registry.v1.ApplyResponse
-	69, // [69:85] is the sub-list for method output_type
-	53, // [53:69] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	56, // 10: sallyport.registry.v1.OAuth.params:type_name -> sallyport.registry.v1.OAuth.ParamsEntry
+	57, // 11: sallyport.registry.v1.Secret.keys:type_name -> sallyport.registry.v1.Secret.KeysEntry
+	6,  // 12: sallyport.registry.v1.Secret.vault:type_name -> sallyport.registry.v1.VaultEntry
+	8,  // 13: sallyport.registry.v1.ToolReport.catalog:type_name -> sallyport.registry.v1.Catalog
+	58, // 14: sallyport.registry.v1.ToolVerdict.pinned:type_name -> sallyport.registry.v1.ToolVerdict.PinnedEntry
+	0,  // 15: sallyport.registry.v1.PinnedServer.definition:type_name -> sallyport.registry.v1.Server
+	65, // 16: sallyport.registry.v1.PinnedServer.start_failed_at:type_name -> google.protobuf.Timestamp
+	12, // 17: sallyport.registry.v1.PinnedServer.granted_as:type_name -> sallyport.registry.v1.GrantedAs
+	0,  // 18: sallyport.registry.v1.GrantedAs.tuning:type_name -> sallyport.registry.v1.Server
+	65, // 19: sallyport.registry.v1.ServerSummary.health_at:type_name -> google.protobuf.Timestamp
+	14, // 20: sallyport.registry.v1.ListServersResponse.servers:type_name -> sallyport.registry.v1.ServerSummary
+	21, // 21: sallyport.registry.v1.ListSecretsResponse.secrets:type_name -> sallyport.registry.v1.SecretSummary
+	65, // 22: sallyport.registry.v1.SecretSummary.updated_at:type_name -> google.protobuf.Timestamp
+	6,  // 23: sallyport.registry.v1.SecretSummary.vault:type_name -> sallyport.registry.v1.VaultEntry
+	11, // 24: sallyport.registry.v1.ResolveResponse.server:type_name -> sallyport.registry.v1.PinnedServer
+	13, // 25: sallyport.registry.v1.ResolveResponse.tool:type_name -> sallyport.registry.v1.Tool
+	13, // 26: sallyport.registry.v1.ListToolsResponse.tools:type_name -> sallyport.registry.v1.Tool
+	11, // 27: sallyport.registry.v1.GetServersResponse.servers:type_name -> sallyport.registry.v1.PinnedServer
+	0,  // 28: sallyport.registry.v1.ResolveSecretsRequest.definition:type_name -> sallyport.registry.v1.Server
+	5,  // 29: sallyport.registry.v1.ResolveSecretsRequest.unsaved:type_name -> sallyport.registry.v1.Secret
+	59, // 30: sallyport.registry.v1.ResolveSecretsResponse.values:type_name -> sallyport.registry.v1.ResolveSecretsResponse.ValuesEntry
+	5,  // 31: sallyport.registry.v1.ApplyRequest.secrets:type_name -> sallyport.registry.v1.Secret
+	0,  // 32: sallyport.registry.v1.ApplyRequest.servers:type_name -> sallyport.registry.v1.Server
+	60, // 33: sallyport.registry.v1.ApplyRequest.catalogs:type_name -> sallyport.registry.v1.ApplyRequest.CatalogsEntry
+	61, // 34: sallyport.registry.v1.ApplyRequest.versions:type_name -> sallyport.registry.v1.ApplyRequest.VersionsEntry
+	66, // 35: sallyport.registry.v1.ApplyRequest.scoping:type_name -> sallyport.common.v1.Scoping
+	67, // 36: sallyport.registry.v1.ApplyResponse.report:type_name -> sallyport.common.v1.Report
+	62, // 37: sallyport.registry.v1.ApplyResponse.definitions:type_name -> sallyport.registry.v1.ApplyResponse.DefinitionsEntry
+	13, // 38: sallyport.registry.v1.ApplyResponse.tools:type_name -> sallyport.registry.v1.Tool
+	63, // 39: sallyport.registry.v1.ApplyResponse.generations:type_name -> sallyport.registry.v1.ApplyResponse.GenerationsEntry
+	0,  // 40: sallyport.registry.v1.ApplyResponse.removed:type_name -> sallyport.registry.v1.Server
+	14, // 41: sallyport.registry.v1.GetServerResponse.summary:type_name -> sallyport.registry.v1.ServerSummary
+	0,  // 42: sallyport.registry.v1.GetServerResponse.definition:type_name -> sallyport.registry.v1.Server
+	65, // 43: sallyport.registry.v1.GetServerResponse.start_failed_at:type_name -> google.protobuf.Timestamp
+	8,  // 44: sallyport.registry.v1.ObserveRequest.catalog:type_name -> sallyport.registry.v1.Catalog
+	64, // 45: sallyport.registry.v1.NoteBrokerRequest.valid_for:type_name -> google.protobuf.Duration
+	10, // 46: sallyport.registry.v1.ObserveResponse.verdict:type_name -> sallyport.registry.v1.ToolVerdict
+	11, // 47: sallyport.registry.v1.CompareResponse.server:type_name -> sallyport.registry.v1.PinnedServer
+	51, // 48: sallyport.registry.v1.CompareResponse.changes:type_name -> sallyport.registry.v1.ToolChange
+	13, // 49: sallyport.registry.v1.CompareResponse.tools:type_name -> sallyport.registry.v1.Tool
+	1,  // 50: sallyport.registry.v1.ToolChange.varies:type_name -> sallyport.registry.v1.Varying
+	8,  // 51: sallyport.registry.v1.PinRequest.catalog:type_name -> sallyport.registry.v1.Catalog
+	7,  // 52: sallyport.registry.v1.Secret.KeysEntry.value:type_name -> sallyport.registry.v1.SecretSource
+	8,  // 53: sallyport.registry.v1.ApplyRequest.CatalogsEntry.value:type_name -> sallyport.registry.v1.Catalog
+	15, // 54: sallyport.registry.v1.ServerService.ListServers:input_type -> sallyport.registry.v1.ListServersRequest
+	36, // 55: sallyport.registry.v1.ServerService.GetServer:input_type -> sallyport.registry.v1.GetServerRequest
+	17, // 56: sallyport.registry.v1.ServerService.GetPinnedTools:input_type -> sallyport.registry.v1.GetPinnedToolsRequest
+	22, // 57: sallyport.registry.v1.SecretService.SetSecret:input_type -> sallyport.registry.v1.SetSecretRequest
+	24, // 58: sallyport.registry.v1.SecretService.Reseal:input_type -> sallyport.registry.v1.ResealRequest
+	26, // 59: sallyport.registry.v1.RegistryService.Resolve:input_type -> sallyport.registry.v1.ResolveRequest
+	39, // 60: sallyport.registry.v1.RegistryService.NoteBroker:input_type -> sallyport.registry.v1.NoteBrokerRequest
+	28, // 61: sallyport.registry.v1.RegistryService.ListTools:input_type -> sallyport.registry.v1.ListToolsRequest
+	30, // 62: sallyport.registry.v1.RegistryService.GetServers:input_type -> sallyport.registry.v1.GetServersRequest
+	19, // 63: sallyport.registry.v1.RegistryService.ListSecrets:input_type -> sallyport.registry.v1.ListSecretsRequest
+	32, // 64: sallyport.registry.v1.RegistryService.ResolveSecrets:input_type -> sallyport.registry.v1.ResolveSecretsRequest
+	42, // 65: sallyport.registry.v1.RegistryService.RejectToken:input_type -> sallyport.registry.v1.RejectTokenRequest
+	44, // 66: sallyport.registry.v1.RegistryService.FindLogins:input_type -> sallyport.registry.v1.FindLoginsRequest
+	46, // 67: sallyport.registry.v1.RegistryService.EndLogins:input_type -> sallyport.registry.v1.EndLoginsRequest
+	38, // 68: sallyport.registry.v1.RegistryService.Observe:input_type -> sallyport.registry.v1.ObserveRequest
+	49, // 69: sallyport.registry.v1.RegistryService.Compare:input_type -> sallyport.registry.v1.CompareRequest
+	52, // 70: sallyport.registry.v1.RegistryService.Pin:input_type -> sallyport.registry.v1.PinRequest
+	34, // 71: sallyport.registry.v1.RegistryService.Apply:input_type -> sallyport.registry.v1.ApplyRequest
+	16, // 72: sallyport.registry.v1.ServerService.ListServers:output_type -> sallyport.registry.v1.ListServersResponse
+	37, // 73: sallyport.registry.v1.ServerService.GetServer:output_type -> sallyport.registry.v1.GetServerResponse
+	18, // 74: sallyport.registry.v1.ServerService.GetPinnedTools:output_type -> sallyport.registry.v1.GetPinnedToolsResponse
+	23, // 75: sallyport.registry.v1.SecretService.SetSecret:output_type -> sallyport.registry.v1.SetSecretResponse
+	25, // 76: sallyport.registry.v1.SecretService.Reseal:output_type -> sallyport.registry.v1.ResealResponse
+	27, // 77: sallyport.registry.v1.RegistryService.Resolve:output_type -> sallyport.registry.v1.ResolveResponse
+	40, // 78: sallyport.registry.v1.RegistryService.NoteBroker:output_type -> sallyport.registry.v1.NoteBrokerResponse
+	29, // 79: sallyport.registry.v1.RegistryService.ListTools:output_type -> sallyport.registry.v1.ListToolsResponse
+	31, // 80: sallyport.registry.v1.RegistryService.GetServers:output_type -> sallyport.registry.v1.GetServersResponse
+	20, // 81: sallyport.registry.v1.RegistryService.ListSecrets:output_type -> sallyport.registry.v1.ListSecretsResponse
+	33, // 82: sallyport.registry.v1.RegistryService.ResolveSecrets:output_type -> sallyport.registry.v1.ResolveSecretsResponse
+	43, // 83: sallyport.registry.v1.RegistryService.RejectToken:output_type -> sallyport.registry.v1.RejectTokenResponse
+	45, // 84: sallyport.registry.v1.RegistryService.FindLogins:output_type -> sallyport.registry.v1.FindLoginsResponse
+	47, // 85: sallyport.registry.v1.RegistryService.EndLogins:output_type -> sallyport.registry.v1.EndLoginsResponse
+	41, // 86: sallyport.registry.v1.RegistryService.Observe:output_type -> sallyport.registry.v1.ObserveResponse
+	50, // 87: sallyport.registry.v1.RegistryService.Compare:output_type -> sallyport.registry.v1.CompareResponse
+	53, // 88: sallyport.registry.v1.RegistryService.Pin:output_type -> sallyport.registry.v1.PinResponse
+	35, // 89: sallyport.registry.v1.RegistryService.Apply:output_type -> sallyport.registry.v1.ApplyResponse
+	72, // [72:90] is the sub-list for method output_type
+	54, // [54:72] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_sallyport_registry_v1_registry_proto_init() }
@@ -3780,7 +4062,7 @@ func file_sallyport_registry_v1_registry_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sallyport_registry_v1_registry_proto_rawDesc), len(file_sallyport_registry_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   58,
+			NumMessages:   64,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

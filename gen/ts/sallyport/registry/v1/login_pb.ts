@@ -5,6 +5,8 @@
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import { file_buf_validate_validate } from "../../../buf/validate/validate_pb.js";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import { file_sallyport_common_v1_rules } from "../../common/v1/rules_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -12,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sallyport/registry/v1/login.proto.
  */
 export const file_sallyport_registry_v1_login: GenFile = /*@__PURE__*/
-  fileDesc("CiFzYWxseXBvcnQvcmVnaXN0cnkvdjEvbG9naW4ucHJvdG8SFXNhbGx5cG9ydC5yZWdpc3RyeS52MSJJChFTdGFydExvZ2luUmVxdWVzdBIZCgZzZXJ2ZXIYASABKAlCCbpIBnIEyJ0kARIZCgRwb3J0GAIgASgFQgu6SAgaBhj//wMoASI3ChJTdGFydExvZ2luUmVzcG9uc2USCwoDdXJsGAEgASgJEhQKB2F0dGVtcHQYAiABKAxCA4ABASJZChJGaW5pc2hMb2dpblJlcXVlc3QSGQoGc2VydmVyGAEgASgJQgm6SAZyBMidJAESFAoHYXR0ZW1wdBgCIAEoDEIDgAEBEhIKBXF1ZXJ5GAMgASgJQgOAAQEiJwoTRmluaXNoTG9naW5SZXNwb25zZRIQCgh1bnBpbm5lZBgBIAEoCCIqCg1Mb2dvdXRSZXF1ZXN0EhkKBnNlcnZlchgBIAEoCUIJukgGcgTInSQBIhAKDkxvZ291dFJlc3BvbnNlMrkCChJTZXJ2ZXJMb2dpblNlcnZpY2USYQoKU3RhcnRMb2dpbhIoLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5TdGFydExvZ2luUmVxdWVzdBopLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5TdGFydExvZ2luUmVzcG9uc2USZAoLRmluaXNoTG9naW4SKS5zYWxseXBvcnQucmVnaXN0cnkudjEuRmluaXNoTG9naW5SZXF1ZXN0Giouc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLkZpbmlzaExvZ2luUmVzcG9uc2USWgoGTG9nb3V0EiQuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLkxvZ291dFJlcXVlc3QaJS5zYWxseXBvcnQucmVnaXN0cnkudjEuTG9nb3V0UmVzcG9uc2UiA5ACAkLpAQoZY29tLnNhbGx5cG9ydC5yZWdpc3RyeS52MUIKTG9naW5Qcm90b1ABWkpnaXRodWIuY29tL3NhbGx5cG9ydC1tY3Avc2FsbHlwb3J0L2dlbi9nby9zYWxseXBvcnQvcmVnaXN0cnkvdjE7cmVnaXN0cnl2MaICA1NSWKoCFVNhbGx5cG9ydC5SZWdpc3RyeS5WMcoCFVNhbGx5cG9ydFxSZWdpc3RyeVxWMeICIVNhbGx5cG9ydFxSZWdpc3RyeVxWMVxHUEJNZXRhZGF0YeoCF1NhbGx5cG9ydDo6UmVnaXN0cnk6OlYxYgZwcm90bzM", [file_buf_validate_validate, file_sallyport_common_v1_rules]);
+  fileDesc("CiFzYWxseXBvcnQvcmVnaXN0cnkvdjEvbG9naW4ucHJvdG8SFXNhbGx5cG9ydC5yZWdpc3RyeS52MSJpChFTdGFydExvZ2luUmVxdWVzdBIZCgZzZXJ2ZXIYASABKAlCCbpIBnIEyJ0kARIZCgRwb3J0GAIgASgFQgu6SAgaBhj//wMoABIeCgxyZWRpcmVjdF91cmkYAyABKAlCCLpIBXIDGOgHIjcKElN0YXJ0TG9naW5SZXNwb25zZRILCgN1cmwYASABKAkSFAoHYXR0ZW1wdBgCIAEoDEIDgAEBIlkKEkZpbmlzaExvZ2luUmVxdWVzdBIZCgZzZXJ2ZXIYASABKAlCCbpIBnIEyJ0kARIUCgdhdHRlbXB0GAIgASgMQgOAAQESEgoFcXVlcnkYAyABKAlCA4ABASInChNGaW5pc2hMb2dpblJlc3BvbnNlEhAKCHVucGlubmVkGAEgASgIIkUKDUxvZ291dFJlcXVlc3QSGQoGc2VydmVyGAEgASgJQgm6SAZyBMidJAESGQoGcGVyc29uGAIgASgJQgm6SAZyBNidJAEiMAoOTG9nb3V0UmVzcG9uc2USDQoFZW5kZWQYASABKAgSDwoHd2FybmluZxgCIAEoCSK4AQoRU2V0T3duS2V5c1JlcXVlc3QSGQoGc2VydmVyGAEgASgJQgm6SAZyBMidJAESWQoGdmFsdWVzGAIgAygLMjQuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlNldE93bktleXNSZXF1ZXN0LlZhbHVlc0VudHJ5QhOAAQG6SA2aAQoIASoGegQYgIAEGi0KC1ZhbHVlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDDoCOAEiNwoSU2V0T3duS2V5c1Jlc3BvbnNlEhAKCHVucGlubmVkGAEgASgIEg8KB21pc3NpbmcYAiADKAkiLwoSR2V0T3duTG9naW5SZXF1ZXN0EhkKBnNlcnZlchgBIAEoCUIJukgGcgTInSQBIkEKE0dldE93bkxvZ2luUmVzcG9uc2USDAoEa2V5cxgBIAMoCRIMCgRob3N0GAIgASgJEg4KBmFjdGl2ZRgDIAEoCCJ1CghPd25Mb2dpbhIOCgZzZXJ2ZXIYASABKAkSDgoGcGVyc29uGAIgASgJEgwKBGtpbmQYAyABKAkSDgoGbGFwc2VkGAQgASgIEisKB21hZGVfYXQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIkkKEUxpc3RMb2dpbnNSZXF1ZXN0EhkKBnBlcnNvbhgBIAEoCUIJukgGcgTYnSQBEhkKBnNlcnZlchgCIAEoCUIJukgGcgTYnSQBIkUKEkxpc3RMb2dpbnNSZXNwb25zZRIvCgZsb2dpbnMYASADKAsyHy5zYWxseXBvcnQucmVnaXN0cnkudjEuT3duTG9naW4y9AQKElNlcnZlckxvZ2luU2VydmljZRJhCgpTdGFydExvZ2luEiguc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlN0YXJ0TG9naW5SZXF1ZXN0Gikuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlN0YXJ0TG9naW5SZXNwb25zZRJkCgtGaW5pc2hMb2dpbhIpLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5GaW5pc2hMb2dpblJlcXVlc3QaKi5zYWxseXBvcnQucmVnaXN0cnkudjEuRmluaXNoTG9naW5SZXNwb25zZRJmCgpTZXRPd25LZXlzEiguc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlNldE93bktleXNSZXF1ZXN0Gikuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLlNldE93bktleXNSZXNwb25zZSIDkAICEmkKC0dldE93bkxvZ2luEikuc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxLkdldE93bkxvZ2luUmVxdWVzdBoqLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5HZXRPd25Mb2dpblJlc3BvbnNlIgOQAgESZgoKTGlzdExvZ2lucxIoLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5MaXN0TG9naW5zUmVxdWVzdBopLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5MaXN0TG9naW5zUmVzcG9uc2UiA5ACARJaCgZMb2dvdXQSJC5zYWxseXBvcnQucmVnaXN0cnkudjEuTG9nb3V0UmVxdWVzdBolLnNhbGx5cG9ydC5yZWdpc3RyeS52MS5Mb2dvdXRSZXNwb25zZSIDkAICQukBChljb20uc2FsbHlwb3J0LnJlZ2lzdHJ5LnYxQgpMb2dpblByb3RvUAFaSmdpdGh1Yi5jb20vc2FsbHlwb3J0LW1jcC9zYWxseXBvcnQvZ2VuL2dvL3NhbGx5cG9ydC9yZWdpc3RyeS92MTtyZWdpc3RyeXYxogIDU1JYqgIVU2FsbHlwb3J0LlJlZ2lzdHJ5LlYxygIVU2FsbHlwb3J0XFJlZ2lzdHJ5XFYx4gIhU2FsbHlwb3J0XFJlZ2lzdHJ5XFYxXEdQQk1ldGFkYXRh6gIXU2FsbHlwb3J0OjpSZWdpc3RyeTo6VjFiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_timestamp, file_sallyport_common_v1_rules]);
 
 /**
  * @generated from message sallyport.registry.v1.StartLoginRequest
@@ -29,6 +31,13 @@ export type StartLoginRequest = Message<"sallyport.registry.v1.StartLoginRequest
    * @generated from field: int32 port = 2;
    */
   port: number;
+
+  /**
+   * In place of a port: the page that it comes back to.
+   *
+   * @generated from field: string redirect_uri = 3;
+   */
+  redirectUri: string;
 };
 
 /**
@@ -118,6 +127,13 @@ export type LogoutRequest = Message<"sallyport.registry.v1.LogoutRequest"> & {
    * @generated from field: string server = 1;
    */
   server: string;
+
+  /**
+   * Whose own login an admin ends. The caller's if not given.
+   *
+   * @generated from field: string person = 2;
+   */
+  person: string;
 };
 
 /**
@@ -131,6 +147,19 @@ export const LogoutRequestSchema: GenMessage<LogoutRequest> = /*@__PURE__*/
  * @generated from message sallyport.registry.v1.LogoutResponse
  */
 export type LogoutResponse = Message<"sallyport.registry.v1.LogoutResponse"> & {
+  /**
+   * There was a login.
+   *
+   * @generated from field: bool ended = 1;
+   */
+  ended: boolean;
+
+  /**
+   * Why the issuer has not revoked it, if it was asked to.
+   *
+   * @generated from field: string warning = 2;
+   */
+  warning: string;
 };
 
 /**
@@ -141,7 +170,192 @@ export const LogoutResponseSchema: GenMessage<LogoutResponse> = /*@__PURE__*/
   messageDesc(file_sallyport_registry_v1_login, 5);
 
 /**
- * ServerLoginService logs a tenant in to a remote server that needs OAuth. No RPC returns the tokens.
+ * @generated from message sallyport.registry.v1.SetOwnKeysRequest
+ */
+export type SetOwnKeysRequest = Message<"sallyport.registry.v1.SetOwnKeysRequest"> & {
+  /**
+   * @generated from field: string server = 1;
+   */
+  server: string;
+
+  /**
+   * By KEY.
+   *
+   * @generated from field: map<string, bytes> values = 2;
+   */
+  values: { [key: string]: Uint8Array };
+};
+
+/**
+ * Describes the message sallyport.registry.v1.SetOwnKeysRequest.
+ * Use `create(SetOwnKeysRequestSchema)` to create a new message.
+ */
+export const SetOwnKeysRequestSchema: GenMessage<SetOwnKeysRequest> = /*@__PURE__*/
+  messageDesc(file_sallyport_registry_v1_login, 6);
+
+/**
+ * @generated from message sallyport.registry.v1.SetOwnKeysResponse
+ */
+export type SetOwnKeysResponse = Message<"sallyport.registry.v1.SetOwnKeysResponse"> & {
+  /**
+   * As in FinishLoginResponse.
+   *
+   * @generated from field: bool unpinned = 1;
+   */
+  unpinned: boolean;
+
+  /**
+   * The keys that the server still needs.
+   *
+   * @generated from field: repeated string missing = 2;
+   */
+  missing: string[];
+};
+
+/**
+ * Describes the message sallyport.registry.v1.SetOwnKeysResponse.
+ * Use `create(SetOwnKeysResponseSchema)` to create a new message.
+ */
+export const SetOwnKeysResponseSchema: GenMessage<SetOwnKeysResponse> = /*@__PURE__*/
+  messageDesc(file_sallyport_registry_v1_login, 7);
+
+/**
+ * @generated from message sallyport.registry.v1.GetOwnLoginRequest
+ */
+export type GetOwnLoginRequest = Message<"sallyport.registry.v1.GetOwnLoginRequest"> & {
+  /**
+   * @generated from field: string server = 1;
+   */
+  server: string;
+};
+
+/**
+ * Describes the message sallyport.registry.v1.GetOwnLoginRequest.
+ * Use `create(GetOwnLoginRequestSchema)` to create a new message.
+ */
+export const GetOwnLoginRequestSchema: GenMessage<GetOwnLoginRequest> = /*@__PURE__*/
+  messageDesc(file_sallyport_registry_v1_login, 8);
+
+/**
+ * @generated from message sallyport.registry.v1.GetOwnLoginResponse
+ */
+export type GetOwnLoginResponse = Message<"sallyport.registry.v1.GetOwnLoginResponse"> & {
+  /**
+   * What it asks each person for. With no keys, that is a login by OAuth.
+   *
+   * @generated from field: repeated string keys = 1;
+   */
+  keys: string[];
+
+  /**
+   * The host that the keys or the tokens are sent to. It is empty for a launched server.
+   *
+   * @generated from field: string host = 2;
+   */
+  host: string;
+
+  /**
+   * The caller's calls can be made.
+   *
+   * @generated from field: bool active = 3;
+   */
+  active: boolean;
+};
+
+/**
+ * Describes the message sallyport.registry.v1.GetOwnLoginResponse.
+ * Use `create(GetOwnLoginResponseSchema)` to create a new message.
+ */
+export const GetOwnLoginResponseSchema: GenMessage<GetOwnLoginResponse> = /*@__PURE__*/
+  messageDesc(file_sallyport_registry_v1_login, 9);
+
+/**
+ * OwnLogin is one person's at one server.
+ *
+ * @generated from message sallyport.registry.v1.OwnLogin
+ */
+export type OwnLogin = Message<"sallyport.registry.v1.OwnLogin"> & {
+  /**
+   * @generated from field: string server = 1;
+   */
+  server: string;
+
+  /**
+   * @generated from field: string person = 2;
+   */
+  person: string;
+
+  /**
+   * "oauth" or "keys".
+   *
+   * @generated from field: string kind = 3;
+   */
+  kind: string;
+
+  /**
+   * The person must log in again.
+   *
+   * @generated from field: bool lapsed = 4;
+   */
+  lapsed: boolean;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp made_at = 5;
+   */
+  madeAt?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message sallyport.registry.v1.OwnLogin.
+ * Use `create(OwnLoginSchema)` to create a new message.
+ */
+export const OwnLoginSchema: GenMessage<OwnLogin> = /*@__PURE__*/
+  messageDesc(file_sallyport_registry_v1_login, 10);
+
+/**
+ * @generated from message sallyport.registry.v1.ListLoginsRequest
+ */
+export type ListLoginsRequest = Message<"sallyport.registry.v1.ListLoginsRequest"> & {
+  /**
+   * Each that is given must match.
+   *
+   * @generated from field: string person = 1;
+   */
+  person: string;
+
+  /**
+   * @generated from field: string server = 2;
+   */
+  server: string;
+};
+
+/**
+ * Describes the message sallyport.registry.v1.ListLoginsRequest.
+ * Use `create(ListLoginsRequestSchema)` to create a new message.
+ */
+export const ListLoginsRequestSchema: GenMessage<ListLoginsRequest> = /*@__PURE__*/
+  messageDesc(file_sallyport_registry_v1_login, 11);
+
+/**
+ * @generated from message sallyport.registry.v1.ListLoginsResponse
+ */
+export type ListLoginsResponse = Message<"sallyport.registry.v1.ListLoginsResponse"> & {
+  /**
+   * @generated from field: repeated sallyport.registry.v1.OwnLogin logins = 1;
+   */
+  logins: OwnLogin[];
+};
+
+/**
+ * Describes the message sallyport.registry.v1.ListLoginsResponse.
+ * Use `create(ListLoginsResponseSchema)` to create a new message.
+ */
+export const ListLoginsResponseSchema: GenMessage<ListLoginsResponse> = /*@__PURE__*/
+  messageDesc(file_sallyport_registry_v1_login, 12);
+
+/**
+ * ServerLoginService keeps the logins to servers: the tenant's one, which is for admins to make, or each person's own at a server
+ * that is declared per_user. No RPC returns a token or a key.
  *
  * @generated from service sallyport.registry.v1.ServerLoginService
  */
@@ -167,7 +381,37 @@ export const ServerLoginService: GenService<{
     output: typeof FinishLoginResponseSchema;
   },
   /**
-   * Logout forgets a server's tokens. It does not tell the authorization server.
+   * SetOwnKeys stores the caller's own values for a server, encrypted. Those that are not given stay.
+   *
+   * @generated from rpc sallyport.registry.v1.ServerLoginService.SetOwnKeys
+   */
+  setOwnKeys: {
+    methodKind: "unary";
+    input: typeof SetOwnKeysRequestSchema;
+    output: typeof SetOwnKeysResponseSchema;
+  },
+  /**
+   * GetOwnLogin says what a server that is declared per_user needs of the caller, and whether it has that.
+   *
+   * @generated from rpc sallyport.registry.v1.ServerLoginService.GetOwnLogin
+   */
+  getOwnLogin: {
+    methodKind: "unary";
+    input: typeof GetOwnLoginRequestSchema;
+    output: typeof GetOwnLoginResponseSchema;
+  },
+  /**
+   * ListLogins lists people's own logins. A member gets only theirs.
+   *
+   * @generated from rpc sallyport.registry.v1.ServerLoginService.ListLogins
+   */
+  listLogins: {
+    methodKind: "unary";
+    input: typeof ListLoginsRequestSchema;
+    output: typeof ListLoginsResponseSchema;
+  },
+  /**
+   * Logout forgets a login. It asks the authorization server to revoke a person's own, and does not tell it of the tenant's.
    *
    * @generated from rpc sallyport.registry.v1.ServerLoginService.Logout
    */

@@ -25,6 +25,9 @@ func userDisableCommand() *cobra.Command {
 		tokens, runs := english.Plural(int(res.Tokens), "token", ""), english.Plural(int(res.Runs), "run", "")
 		r.out.result(res, "disabled %s: %s revoked, %s cancelled", req.Name, tokens, runs)
 		r.out.consequences(res.Plan, false)
+		for _, warning := range res.Plan.GetWarnings() {
+			r.out.note("warning: %s", warning.Message)
+		}
 		return nil
 	})
 	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "show what would end, and change nothing")

@@ -17,7 +17,7 @@ import (
 func serverCommand() *cobra.Command {
 	return group("server", "Show, review, try and remove tool servers",
 		removeCommand("server", "Remove a server, with its files and its brokers' tokens"),
-		serverDiffCommand(), serverPinCommand(), serverTestCommand(), serverLoginCommand(), serverLogoutCommand(),
+		serverDiffCommand(), serverPinCommand(), serverTestCommand(), serverLoginCommand(), serverLogoutCommand(), serverLoginsCommand(),
 		command("show NAME", "Print a server's definition and its health", func(ctx context.Context, r remote) error {
 			res, err := registryv1connect.NewServerServiceClient(r.api).GetServer(ctx, &registryv1.GetServerRequest{Name: r.args[0]})
 			if err != nil {

@@ -29,6 +29,8 @@ func settingFlags(settings *deployment.Settings, proxy *deployment.ProxyOptions)
 	sets["gateway"].Var(sizeFlag{&settings.Limits.Request}, "max-request", "the largest request")
 	sets["gateway"].Var(countFlag{&settings.Limits.Depth}, "max-depth", "the deepest nesting of a call's arguments")
 	sets["gateway"].Var(countFlag{&settings.Limits.Refusals}, "max-refusals", "refused or held calls that one caller may make in a minute")
+	sets["gateway"].BoolVar(&settings.NoClientDocuments, "no-client-documents", false,
+		"fetch no MCP client's metadata document, as where there is no internet; clients then register themselves")
 	sets["workflow"].Var(countFlag{&settings.MaxOpenTickets}, "max-open-tickets", "open tickets that one agent may have")
 	sets["workflow"].DurationVar(&settings.Lease, "ticket-lease", 15*time.Second, "how long after a crash a running ticket counts as failed")
 	settings.Retention, settings.AllowPrivate = 30*24*time.Hour, &proxy.AllowPrivate

@@ -8,6 +8,7 @@ import (
 
 	identityv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/identity/v1"
 	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/identity/v1/identityv1connect"
+	"github.com/sallyport-mcp/sallyport/pkg/terms"
 )
 
 func userCommand() *cobra.Command {
@@ -21,6 +22,7 @@ func userCommand() *cobra.Command {
 	})
 	link.Flags().Var(&expiresIn, "expires-in", "how long it can be used, at most 7d (default 1h)")
 	return group("user", "Manage people", link, userDisableCommand(), userEnableCommand(),
+		removeCommand(terms.User, "Remove a person, and end their tokens, runs and logins"),
 		command("list", "List people", func(ctx context.Context, r remote) error {
 			res, err := identityv1connect.NewDirectoryServiceClient(r.api).ListUsers(ctx, &identityv1.ListUsersRequest{})
 			r.out.columns("No users.", "NAME", "ROLE", "GROUPS", "STATE")

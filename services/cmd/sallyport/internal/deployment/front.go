@@ -107,7 +107,7 @@ func (f *front) newGateway(ctx context.Context, m means, transports map[string]c
 		Console: func(api connect.Transport, publicURL string) http.Handler {
 			return console.NewWithReceipts(api, publicURL, m.redis)
 		},
-		Private: guards,
+		Private: guards, NoClientDocuments: m.NoClientDocuments,
 	})
 }
 

@@ -34,8 +34,9 @@ type Settings struct {
 	MaxOpenTickets   int
 	Lease, Retention time.Duration
 	// AllowPrivate is the proxy's list, which holds for notices and authorization servers too.
-	AllowPrivate *[]string
-	AllowVault   []string
+	AllowPrivate      *[]string
+	AllowVault        []string
+	NoClientDocuments bool
 }
 
 // guards reads --allow-private.

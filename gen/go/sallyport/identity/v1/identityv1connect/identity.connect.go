@@ -53,6 +53,9 @@ const (
 	// IdentityServiceSetDisabledProcedure is the procedure name of the IdentityService's SetDisabled
 	// RPC.
 	IdentityServiceSetDisabledProcedure = "/sallyport.identity.v1.IdentityService/SetDisabled"
+	// IdentityServiceListRetiredProcedure is the procedure name of the IdentityService's ListRetired
+	// RPC.
+	IdentityServiceListRetiredProcedure = "/sallyport.identity.v1.IdentityService/ListRetired"
 	// IdentityServiceCreateSessionTokenProcedure is the procedure name of the IdentityService's
 	// CreateSessionToken RPC.
 	IdentityServiceCreateSessionTokenProcedure = "/sallyport.identity.v1.IdentityService/CreateSessionToken"
@@ -422,6 +425,14 @@ var (
 			IdempotencyLevel: connect.IdempotencyIdempotent,
 		}
 	})
+	identityServiceListRetiredSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_identity_v1_identity_proto.Services().ByName("IdentityService").Methods().ByName("ListRetired"),
+			Procedure:        IdentityServiceListRetiredProcedure,
+			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
 	identityServiceCreateSessionTokenSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -463,6 +474,8 @@ type IdentityServiceClient interface {
 	FindEnrolment(context.Context, *v1.FindEnrolmentRequest) (*v1.FindEnrolmentResponse, error)
 	// SetDisabled shuts a person out, revoking their tokens and those of their agents and runs, or lets them in again.
 	SetDisabled(context.Context, *v1.SetDisabledRequest) (*v1.SetDisabledResponse, error)
+	// ListRetired returns the ids that people have lost, by being disabled or removed. It first forgets those that it is given.
+	ListRetired(context.Context, *v1.ListRetiredRequest) (*v1.ListRetiredResponse, error)
 	// CreateSessionToken mints the token of a run's session.
 	CreateSessionToken(context.Context, *v1.CreateSessionTokenRequest) (*v1.CreateSessionTokenResponse, error)
 	// CreateCode mints a one-time code that connects a broker.
@@ -489,6 +502,8 @@ type IdentityServiceHandler interface {
 	FindEnrolment(context.Context, *v1.FindEnrolmentRequest) (*v1.FindEnrolmentResponse, error)
 	// SetDisabled shuts a person out, revoking their tokens and those of their agents and runs, or lets them in again.
 	SetDisabled(context.Context, *v1.SetDisabledRequest) (*v1.SetDisabledResponse, error)
+	// ListRetired returns the ids that people have lost, by being disabled or removed. It first forgets those that it is given.
+	ListRetired(context.Context, *v1.ListRetiredRequest) (*v1.ListRetiredResponse, error)
 	// CreateSessionToken mints the token of a run's session.
 	CreateSessionToken(context.Context, *v1.CreateSessionTokenRequest) (*v1.CreateSessionTokenResponse, error)
 	// CreateCode mints a one-time code that connects a broker.
@@ -508,6 +523,7 @@ func RegisterIdentityServiceHandler(server *connect.Server, svc IdentityServiceH
 		connect.Method{Spec: identityServiceGetUsersSpec(), Handler: adapter.getUsers},
 		connect.Method{Spec: identityServiceFindEnrolmentSpec(), Handler: adapter.findEnrolment},
 		connect.Method{Spec: identityServiceSetDisabledSpec(), Handler: adapter.setDisabled},
+		connect.Method{Spec: identityServiceListRetiredSpec(), Handler: adapter.listRetired},
 		connect.Method{Spec: identityServiceCreateSessionTokenSpec(), Handler: adapter.createSessionToken},
 		connect.Method{Spec: identityServiceCreateCodeSpec(), Handler: adapter.createCode},
 		connect.Method{Spec: identityServiceRedeemCodeSpec(), Handler: adapter.redeemCode},
@@ -532,6 +548,10 @@ func (UnimplementedIdentityServiceHandler) FindEnrolment(context.Context, *v1.Fi
 
 func (UnimplementedIdentityServiceHandler) SetDisabled(context.Context, *v1.SetDisabledRequest) (*v1.SetDisabledResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.identity.v1.IdentityService.SetDisabled is not implemented")
+}
+
+func (UnimplementedIdentityServiceHandler) ListRetired(context.Context, *v1.ListRetiredRequest) (*v1.ListRetiredResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.identity.v1.IdentityService.ListRetired is not implemented")
 }
 
 func (UnimplementedIdentityServiceHandler) CreateSessionToken(context.Context, *v1.CreateSessionTokenRequest) (*v1.CreateSessionTokenResponse, error) {
@@ -581,6 +601,14 @@ func (c *identityServiceClient) FindEnrolment(ctx context.Context, req *v1.FindE
 func (c *identityServiceClient) SetDisabled(ctx context.Context, req *v1.SetDisabledRequest) (*v1.SetDisabledResponse, error) {
 	var res v1.SetDisabledResponse
 	if err := c.client.CallUnary(ctx, identityServiceSetDisabledSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *identityServiceClient) ListRetired(ctx context.Context, req *v1.ListRetiredRequest) (*v1.ListRetiredResponse, error) {
+	var res v1.ListRetiredResponse
+	if err := c.client.CallUnary(ctx, identityServiceListRetiredSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -662,6 +690,18 @@ func (h identityServiceHandler) setDisabled(ctx context.Context, _ connect.Spec,
 		return err
 	}
 	res, err := h.svc.SetDisabled(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h identityServiceHandler) listRetired(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListRetiredRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListRetired(ctx, &req)
 	if err != nil {
 		return err
 	}

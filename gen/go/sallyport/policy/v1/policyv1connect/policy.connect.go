@@ -54,6 +54,8 @@ const (
 	PolicyServiceRejudgeProcedure = "/sallyport.policy.v1.PolicyService/Rejudge"
 	// PolicyServiceConfirmProcedure is the procedure name of the PolicyService's Confirm RPC.
 	PolicyServiceConfirmProcedure = "/sallyport.policy.v1.PolicyService/Confirm"
+	// PolicyServiceGetPausesProcedure is the procedure name of the PolicyService's GetPauses RPC.
+	PolicyServiceGetPausesProcedure = "/sallyport.policy.v1.PolicyService/GetPauses"
 	// PolicyServiceSetPauseProcedure is the procedure name of the PolicyService's SetPause RPC.
 	PolicyServiceSetPauseProcedure = "/sallyport.policy.v1.PolicyService/SetPause"
 	// PolicyServiceApplyProcedure is the procedure name of the PolicyService's Apply RPC.
@@ -315,6 +317,14 @@ var (
 			IdempotencyLevel: connect.IdempotencyIdempotent,
 		}
 	})
+	policyServiceGetPausesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_policy_v1_policy_proto.Services().ByName("PolicyService").Methods().ByName("GetPauses"),
+			Procedure:        PolicyServiceGetPausesProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 	policyServiceSetPauseSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType:       connect.StreamTypeUnary,
@@ -353,6 +363,8 @@ type PolicyServiceClient interface {
 	Rejudge(context.Context, *v1.RejudgeRequest) (*v1.RejudgeResponse, error)
 	// Confirm notes that a person has read a rule against the tools as of a pin.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
+	// GetPauses is ListPauses for the gateway's own use.
+	GetPauses(context.Context, *v1.GetPausesRequest) (*v1.GetPausesResponse, error)
 	// SetPause makes or lifts a pause, and records that.
 	SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error)
 	// Apply checks rules and, unless it is a dry run, saves them in one transaction.
@@ -385,6 +397,8 @@ type PolicyServiceHandler interface {
 	Rejudge(context.Context, *v1.RejudgeRequest) (*v1.RejudgeResponse, error)
 	// Confirm notes that a person has read a rule against the tools as of a pin.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
+	// GetPauses is ListPauses for the gateway's own use.
+	GetPauses(context.Context, *v1.GetPausesRequest) (*v1.GetPausesResponse, error)
 	// SetPause makes or lifts a pause, and records that.
 	SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error)
 	// Apply checks rules and, unless it is a dry run, saves them in one transaction.
@@ -405,6 +419,7 @@ func RegisterPolicyServiceHandler(server *connect.Server, svc PolicyServiceHandl
 		connect.Method{Spec: policyServiceForeseeRulesSpec(), Handler: adapter.foreseeRules},
 		connect.Method{Spec: policyServiceRejudgeSpec(), Handler: adapter.rejudge},
 		connect.Method{Spec: policyServiceConfirmSpec(), Handler: adapter.confirm},
+		connect.Method{Spec: policyServiceGetPausesSpec(), Handler: adapter.getPauses},
 		connect.Method{Spec: policyServiceSetPauseSpec(), Handler: adapter.setPause},
 		connect.Method{Spec: policyServiceApplySpec(), Handler: adapter.apply},
 	)
@@ -447,6 +462,10 @@ func (UnimplementedPolicyServiceHandler) Rejudge(context.Context, *v1.RejudgeReq
 
 func (UnimplementedPolicyServiceHandler) Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.policy.v1.PolicyService.Confirm is not implemented")
+}
+
+func (UnimplementedPolicyServiceHandler) GetPauses(context.Context, *v1.GetPausesRequest) (*v1.GetPausesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.policy.v1.PolicyService.GetPauses is not implemented")
 }
 
 func (UnimplementedPolicyServiceHandler) SetPause(context.Context, *v1.SetPauseRequest) (*v1.SetPauseResponse, error) {
@@ -528,6 +547,14 @@ func (c *policyServiceClient) Rejudge(ctx context.Context, req *v1.RejudgeReques
 func (c *policyServiceClient) Confirm(ctx context.Context, req *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
 	var res v1.ConfirmResponse
 	if err := c.client.CallUnary(ctx, policyServiceConfirmSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *policyServiceClient) GetPauses(ctx context.Context, req *v1.GetPausesRequest) (*v1.GetPausesResponse, error) {
+	var res v1.GetPausesResponse
+	if err := c.client.CallUnary(ctx, policyServiceGetPausesSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -653,6 +680,18 @@ func (h policyServiceHandler) confirm(ctx context.Context, _ connect.Spec, strea
 		return err
 	}
 	res, err := h.svc.Confirm(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h policyServiceHandler) getPauses(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetPausesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetPauses(ctx, &req)
 	if err != nil {
 		return err
 	}

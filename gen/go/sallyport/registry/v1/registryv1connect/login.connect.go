@@ -30,6 +30,15 @@ const (
 	// ServerLoginServiceFinishLoginProcedure is the procedure name of the ServerLoginService's
 	// FinishLogin RPC.
 	ServerLoginServiceFinishLoginProcedure = "/sallyport.registry.v1.ServerLoginService/FinishLogin"
+	// ServerLoginServiceSetOwnKeysProcedure is the procedure name of the ServerLoginService's
+	// SetOwnKeys RPC.
+	ServerLoginServiceSetOwnKeysProcedure = "/sallyport.registry.v1.ServerLoginService/SetOwnKeys"
+	// ServerLoginServiceGetOwnLoginProcedure is the procedure name of the ServerLoginService's
+	// GetOwnLogin RPC.
+	ServerLoginServiceGetOwnLoginProcedure = "/sallyport.registry.v1.ServerLoginService/GetOwnLogin"
+	// ServerLoginServiceListLoginsProcedure is the procedure name of the ServerLoginService's
+	// ListLogins RPC.
+	ServerLoginServiceListLoginsProcedure = "/sallyport.registry.v1.ServerLoginService/ListLogins"
 	// ServerLoginServiceLogoutProcedure is the procedure name of the ServerLoginService's Logout RPC.
 	ServerLoginServiceLogoutProcedure = "/sallyport.registry.v1.ServerLoginService/Logout"
 )
@@ -49,6 +58,30 @@ var (
 			Procedure:  ServerLoginServiceFinishLoginProcedure,
 		}
 	})
+	serverLoginServiceSetOwnKeysSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_registry_v1_login_proto.Services().ByName("ServerLoginService").Methods().ByName("SetOwnKeys"),
+			Procedure:        ServerLoginServiceSetOwnKeysProcedure,
+			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
+	serverLoginServiceGetOwnLoginSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_registry_v1_login_proto.Services().ByName("ServerLoginService").Methods().ByName("GetOwnLogin"),
+			Procedure:        ServerLoginServiceGetOwnLoginProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	serverLoginServiceListLoginsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_registry_v1_login_proto.Services().ByName("ServerLoginService").Methods().ByName("ListLogins"),
+			Procedure:        ServerLoginServiceListLoginsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
 	serverLoginServiceLogoutSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType:       connect.StreamTypeUnary,
@@ -65,7 +98,13 @@ type ServerLoginServiceClient interface {
 	StartLogin(context.Context, *v1.StartLoginRequest) (*v1.StartLoginResponse, error)
 	// FinishLogin exchanges the code that the browser came back with, and keeps the tokens, encrypted.
 	FinishLogin(context.Context, *v1.FinishLoginRequest) (*v1.FinishLoginResponse, error)
-	// Logout forgets a server's tokens. It does not tell the authorization server.
+	// SetOwnKeys stores the caller's own values for a server, encrypted. Those that are not given stay.
+	SetOwnKeys(context.Context, *v1.SetOwnKeysRequest) (*v1.SetOwnKeysResponse, error)
+	// GetOwnLogin says what a server that is declared per_user needs of the caller, and whether it has that.
+	GetOwnLogin(context.Context, *v1.GetOwnLoginRequest) (*v1.GetOwnLoginResponse, error)
+	// ListLogins lists people's own logins. A member gets only theirs.
+	ListLogins(context.Context, *v1.ListLoginsRequest) (*v1.ListLoginsResponse, error)
+	// Logout forgets a login. It asks the authorization server to revoke a person's own, and does not tell it of the tenant's.
 	Logout(context.Context, *v1.LogoutRequest) (*v1.LogoutResponse, error)
 }
 
@@ -82,7 +121,13 @@ type ServerLoginServiceHandler interface {
 	StartLogin(context.Context, *v1.StartLoginRequest) (*v1.StartLoginResponse, error)
 	// FinishLogin exchanges the code that the browser came back with, and keeps the tokens, encrypted.
 	FinishLogin(context.Context, *v1.FinishLoginRequest) (*v1.FinishLoginResponse, error)
-	// Logout forgets a server's tokens. It does not tell the authorization server.
+	// SetOwnKeys stores the caller's own values for a server, encrypted. Those that are not given stay.
+	SetOwnKeys(context.Context, *v1.SetOwnKeysRequest) (*v1.SetOwnKeysResponse, error)
+	// GetOwnLogin says what a server that is declared per_user needs of the caller, and whether it has that.
+	GetOwnLogin(context.Context, *v1.GetOwnLoginRequest) (*v1.GetOwnLoginResponse, error)
+	// ListLogins lists people's own logins. A member gets only theirs.
+	ListLogins(context.Context, *v1.ListLoginsRequest) (*v1.ListLoginsResponse, error)
+	// Logout forgets a login. It asks the authorization server to revoke a person's own, and does not tell it of the tenant's.
 	Logout(context.Context, *v1.LogoutRequest) (*v1.LogoutResponse, error)
 }
 
@@ -93,6 +138,9 @@ func RegisterServerLoginServiceHandler(server *connect.Server, svc ServerLoginSe
 	server.Register(
 		connect.Method{Spec: serverLoginServiceStartLoginSpec(), Handler: adapter.startLogin},
 		connect.Method{Spec: serverLoginServiceFinishLoginSpec(), Handler: adapter.finishLogin},
+		connect.Method{Spec: serverLoginServiceSetOwnKeysSpec(), Handler: adapter.setOwnKeys},
+		connect.Method{Spec: serverLoginServiceGetOwnLoginSpec(), Handler: adapter.getOwnLogin},
+		connect.Method{Spec: serverLoginServiceListLoginsSpec(), Handler: adapter.listLogins},
 		connect.Method{Spec: serverLoginServiceLogoutSpec(), Handler: adapter.logout},
 	)
 }
@@ -106,6 +154,18 @@ func (UnimplementedServerLoginServiceHandler) StartLogin(context.Context, *v1.St
 
 func (UnimplementedServerLoginServiceHandler) FinishLogin(context.Context, *v1.FinishLoginRequest) (*v1.FinishLoginResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.registry.v1.ServerLoginService.FinishLogin is not implemented")
+}
+
+func (UnimplementedServerLoginServiceHandler) SetOwnKeys(context.Context, *v1.SetOwnKeysRequest) (*v1.SetOwnKeysResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.registry.v1.ServerLoginService.SetOwnKeys is not implemented")
+}
+
+func (UnimplementedServerLoginServiceHandler) GetOwnLogin(context.Context, *v1.GetOwnLoginRequest) (*v1.GetOwnLoginResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.registry.v1.ServerLoginService.GetOwnLogin is not implemented")
+}
+
+func (UnimplementedServerLoginServiceHandler) ListLogins(context.Context, *v1.ListLoginsRequest) (*v1.ListLoginsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.registry.v1.ServerLoginService.ListLogins is not implemented")
 }
 
 func (UnimplementedServerLoginServiceHandler) Logout(context.Context, *v1.LogoutRequest) (*v1.LogoutResponse, error) {
@@ -127,6 +187,30 @@ func (c *serverLoginServiceClient) StartLogin(ctx context.Context, req *v1.Start
 func (c *serverLoginServiceClient) FinishLogin(ctx context.Context, req *v1.FinishLoginRequest) (*v1.FinishLoginResponse, error) {
 	var res v1.FinishLoginResponse
 	if err := c.client.CallUnary(ctx, serverLoginServiceFinishLoginSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *serverLoginServiceClient) SetOwnKeys(ctx context.Context, req *v1.SetOwnKeysRequest) (*v1.SetOwnKeysResponse, error) {
+	var res v1.SetOwnKeysResponse
+	if err := c.client.CallUnary(ctx, serverLoginServiceSetOwnKeysSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *serverLoginServiceClient) GetOwnLogin(ctx context.Context, req *v1.GetOwnLoginRequest) (*v1.GetOwnLoginResponse, error) {
+	var res v1.GetOwnLoginResponse
+	if err := c.client.CallUnary(ctx, serverLoginServiceGetOwnLoginSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *serverLoginServiceClient) ListLogins(ctx context.Context, req *v1.ListLoginsRequest) (*v1.ListLoginsResponse, error) {
+	var res v1.ListLoginsResponse
+	if err := c.client.CallUnary(ctx, serverLoginServiceListLoginsSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -160,6 +244,42 @@ func (h serverLoginServiceHandler) finishLogin(ctx context.Context, _ connect.Sp
 		return err
 	}
 	res, err := h.svc.FinishLogin(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h serverLoginServiceHandler) setOwnKeys(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SetOwnKeysRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.SetOwnKeys(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h serverLoginServiceHandler) getOwnLogin(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetOwnLoginRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetOwnLogin(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h serverLoginServiceHandler) listLogins(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListLoginsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListLogins(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -56,6 +56,10 @@ const (
 	// RegistryServiceRejectTokenProcedure is the procedure name of the RegistryService's RejectToken
 	// RPC.
 	RegistryServiceRejectTokenProcedure = "/sallyport.registry.v1.RegistryService/RejectToken"
+	// RegistryServiceFindLoginsProcedure is the procedure name of the RegistryService's FindLogins RPC.
+	RegistryServiceFindLoginsProcedure = "/sallyport.registry.v1.RegistryService/FindLogins"
+	// RegistryServiceEndLoginsProcedure is the procedure name of the RegistryService's EndLogins RPC.
+	RegistryServiceEndLoginsProcedure = "/sallyport.registry.v1.RegistryService/EndLogins"
 	// RegistryServiceObserveProcedure is the procedure name of the RegistryService's Observe RPC.
 	RegistryServiceObserveProcedure = "/sallyport.registry.v1.RegistryService/Observe"
 	// RegistryServiceCompareProcedure is the procedure name of the RegistryService's Compare RPC.
@@ -376,6 +380,22 @@ var (
 			IdempotencyLevel: connect.IdempotencyIdempotent,
 		}
 	})
+	registryServiceFindLoginsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_registry_v1_registry_proto.Services().ByName("RegistryService").Methods().ByName("FindLogins"),
+			Procedure:        RegistryServiceFindLoginsProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	registryServiceEndLoginsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_registry_v1_registry_proto.Services().ByName("RegistryService").Methods().ByName("EndLogins"),
+			Procedure:        RegistryServiceEndLoginsProcedure,
+			IdempotencyLevel: connect.IdempotencyIdempotent,
+		}
+	})
 	registryServiceObserveSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType:       connect.StreamTypeUnary,
@@ -426,6 +446,10 @@ type RegistryServiceClient interface {
 	ResolveSecrets(context.Context, *v1.ResolveSecretsRequest) (*v1.ResolveSecretsResponse, error)
 	// RejectToken notes that a server has turned an access token away, so that the next call gets another.
 	RejectToken(context.Context, *v1.RejectTokenRequest) (*v1.RejectTokenResponse, error)
+	// FindLogins names the servers at which a person has a login of their own that calls can use.
+	FindLogins(context.Context, *v1.FindLoginsRequest) (*v1.FindLoginsResponse, error)
+	// EndLogins removes some people's own logins, and asks each one's issuer to revoke it.
+	EndLogins(context.Context, *v1.EndLoginsRequest) (*v1.EndLoginsResponse, error)
 	// Observe notes what a server has shown: its tools, or why it did not start. Tools other than the pinned ones make it drifted.
 	Observe(context.Context, *v1.ObserveRequest) (*v1.ObserveResponse, error)
 	// Compare returns how the tools that a server last showed differ from its pin.
@@ -458,6 +482,10 @@ type RegistryServiceHandler interface {
 	ResolveSecrets(context.Context, *v1.ResolveSecretsRequest) (*v1.ResolveSecretsResponse, error)
 	// RejectToken notes that a server has turned an access token away, so that the next call gets another.
 	RejectToken(context.Context, *v1.RejectTokenRequest) (*v1.RejectTokenResponse, error)
+	// FindLogins names the servers at which a person has a login of their own that calls can use.
+	FindLogins(context.Context, *v1.FindLoginsRequest) (*v1.FindLoginsResponse, error)
+	// EndLogins removes some people's own logins, and asks each one's issuer to revoke it.
+	EndLogins(context.Context, *v1.EndLoginsRequest) (*v1.EndLoginsResponse, error)
 	// Observe notes what a server has shown: its tools, or why it did not start. Tools other than the pinned ones make it drifted.
 	Observe(context.Context, *v1.ObserveRequest) (*v1.ObserveResponse, error)
 	// Compare returns how the tools that a server last showed differ from its pin.
@@ -480,6 +508,8 @@ func RegisterRegistryServiceHandler(server *connect.Server, svc RegistryServiceH
 		connect.Method{Spec: registryServiceListSecretsSpec(), Handler: adapter.listSecrets},
 		connect.Method{Spec: registryServiceResolveSecretsSpec(), Handler: adapter.resolveSecrets},
 		connect.Method{Spec: registryServiceRejectTokenSpec(), Handler: adapter.rejectToken},
+		connect.Method{Spec: registryServiceFindLoginsSpec(), Handler: adapter.findLogins},
+		connect.Method{Spec: registryServiceEndLoginsSpec(), Handler: adapter.endLogins},
 		connect.Method{Spec: registryServiceObserveSpec(), Handler: adapter.observe},
 		connect.Method{Spec: registryServiceCompareSpec(), Handler: adapter.compare},
 		connect.Method{Spec: registryServicePinSpec(), Handler: adapter.pin},
@@ -516,6 +546,14 @@ func (UnimplementedRegistryServiceHandler) ResolveSecrets(context.Context, *v1.R
 
 func (UnimplementedRegistryServiceHandler) RejectToken(context.Context, *v1.RejectTokenRequest) (*v1.RejectTokenResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.registry.v1.RegistryService.RejectToken is not implemented")
+}
+
+func (UnimplementedRegistryServiceHandler) FindLogins(context.Context, *v1.FindLoginsRequest) (*v1.FindLoginsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.registry.v1.RegistryService.FindLogins is not implemented")
+}
+
+func (UnimplementedRegistryServiceHandler) EndLogins(context.Context, *v1.EndLoginsRequest) (*v1.EndLoginsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.registry.v1.RegistryService.EndLogins is not implemented")
 }
 
 func (UnimplementedRegistryServiceHandler) Observe(context.Context, *v1.ObserveRequest) (*v1.ObserveResponse, error) {
@@ -589,6 +627,22 @@ func (c *registryServiceClient) ResolveSecrets(ctx context.Context, req *v1.Reso
 func (c *registryServiceClient) RejectToken(ctx context.Context, req *v1.RejectTokenRequest) (*v1.RejectTokenResponse, error) {
 	var res v1.RejectTokenResponse
 	if err := c.client.CallUnary(ctx, registryServiceRejectTokenSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *registryServiceClient) FindLogins(ctx context.Context, req *v1.FindLoginsRequest) (*v1.FindLoginsResponse, error) {
+	var res v1.FindLoginsResponse
+	if err := c.client.CallUnary(ctx, registryServiceFindLoginsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *registryServiceClient) EndLogins(ctx context.Context, req *v1.EndLoginsRequest) (*v1.EndLoginsResponse, error) {
+	var res v1.EndLoginsResponse
+	if err := c.client.CallUnary(ctx, registryServiceEndLoginsSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -706,6 +760,30 @@ func (h registryServiceHandler) rejectToken(ctx context.Context, _ connect.Spec,
 		return err
 	}
 	res, err := h.svc.RejectToken(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h registryServiceHandler) findLogins(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.FindLoginsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.FindLogins(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h registryServiceHandler) endLogins(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.EndLoginsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.EndLogins(ctx, &req)
 	if err != nil {
 		return err
 	}
