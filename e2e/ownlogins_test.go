@@ -133,8 +133,8 @@ func TestTwoPeopleNeverMeetEachOthersCredentials(t *testing.T) {
 		agents[person].Call("notes__write_file", `{"path":"$HOME/whose","text":"`+person+`"}`).Ran()
 	}
 	type call struct {
-		person, tool string
-		flight       *harness.Flight
+		person, tool, arguments string
+		flight                  *harness.Flight
 	}
 	var calls []call
 	for i := range *together {
@@ -142,11 +142,15 @@ func TestTwoPeopleNeverMeetEachOthersCredentials(t *testing.T) {
 		for tool, arguments := range map[string]string{
 			"hub__echo": `{"person":"` + person + `"}`, "notes__shell": `{"script":"echo $NOTES_KEY $(cat ~/whose) $(ls ~/..)"}`,
 		} {
-			calls = append(calls, call{person, tool, agents[person].Go(agents[person].ToolCall(tool, arguments))})
+			calls = append(calls, call{person, tool, arguments, agents[person].Go(agents[person].ToolCall(tool, arguments))})
 		}
 	}
 	for _, each := range calls {
-		if said := each.flight.Wait().Ran(); each.tool == "notes__shell" {
+		reply := each.flight.Wait()
+		if strings.Contains(reply.Text(), "no sandbox came free") {
+			reply = agents[each.person].Call(each.tool, each.arguments)
+		}
+		if said := reply.Ran(); each.tool == "notes__shell" {
 			require.Regexp(t, "^key-of-"+each.person+" "+each.person+` \S*\n$`, said)
 		}
 	}
@@ -221,7 +225,7 @@ func TestAPersonsOwnToolsAreNoDriftAndTheirKeyGoesOnlyWhereItWasMeant(t *testing
 	}
 }
 
-var together = flag.Int("together", 100, "how many calls to each server two people make at once")
+var together = flag.Int("together", 100, "how many calls to each server two people make at once; 1000 takes a minute")
 
 // opening returns the options of a client that opens each link which it is shown.
 func opening(open func(link string)) mcp.ClientOptions {

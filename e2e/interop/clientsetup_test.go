@@ -133,6 +133,8 @@ type desk struct {
 	home, project string
 	// env is what both the client and sallyport get. Only sallyport gets the admin's token.
 	env []string
+	// wrapper is a command line that runs the client, if there is one.
+	wrapper []string
 }
 
 func newDesk(t *testing.T, client realClient) *desk {
@@ -173,7 +175,8 @@ func (d *desk) command(ctx context.Context, args []string) *exec.Cmd {
 	program, err := filepath.Abs(filepath.Join("node_modules", ".bin", d.program))
 	require.NoError(d.t, err)
 	require.FileExists(d.t, program, "the clients are not installed; run: make interop")
-	cmd := exec.CommandContext(ctx, program, args...)
+	line := slices.Concat(d.wrapper, []string{program}, args)
+	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
 	cmd.Env, cmd.Dir, cmd.WaitDelay = d.env, d.project, time.Second
 	cmd.Stdout, cmd.Stderr = d.t.Output(), d.t.Output()
 	return cmd

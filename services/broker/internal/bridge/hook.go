@@ -125,17 +125,19 @@ func complete(c *owntools.Call, machine *callpaths.Machine) {
 	}
 }
 
-// projectOf returns the directory that rules take for the project. A client that is started in the home directory, or above it,
-// has none: everything that the user owns would be in it.
+// projectOf returns the directory that rules take for the project.
 func projectOf(saved *entry.Entry, dir string) string {
-	if saved.Local.Project != entry.AnyProject {
-		return saved.Local.Project
+	if saved.Local.Project == entry.AnyProject {
+		return dir
 	}
+	return saved.Local.Project
+}
+
+// holdsHome reports whether a directory is the user's home, or lies above it. All that they own would be in such a project.
+func holdsHome(dir string) bool {
 	home, _ := os.UserHomeDir() // without one, no directory holds it
-	if within, err := filepath.Rel(resolved(dir), resolved(home)); err == nil && filepath.IsLocal(within) {
-		return os.DevNull
-	}
-	return dir
+	within, err := filepath.Rel(resolved(dir), resolved(home))
+	return err == nil && filepath.IsLocal(within)
 }
 
 func resolved(path string) string {
@@ -161,6 +163,9 @@ func (b *Bridge) entryOfProject(dir string) (found *entry.Entry, _ error) {
 	}
 	if found == nil {
 		return nil, fmt.Errorf("it has no rules for %s; the user can mend that there with: sallyport init", dir)
+	}
+	if found.Local.Project == entry.AnyProject && holdsHome(dir) {
+		return nil, fmt.Errorf("%s holds the whole home directory, and is no project; the user must start the client in a project's own", dir)
 	}
 	return found, nil
 }
