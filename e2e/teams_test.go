@@ -135,11 +135,50 @@ func TestATeamUsesItsOwnSecretsAndKeepsWhatAnAdminGaveIt(t *testing.T) {
 	const keyed = `servers: [{<shop>, headers: {X-Key: "${secret:shop/key}"}}, {<files>}]` + "\n"
 	const guard = `rules: [{name: guard, tool: echo, effect: deny}]` + "\n"
 	w.Launched("files", toolserver.Stateless)
+	w.Must("token", "revoke", w.List("token", "list", "--kind", "service")[0].Get("id").Str)
 	w.Apply("scope: web\nusers: [{name: wendy}]\n" + keyed + guard)
+	w.token = w.Must("token", "create", "--service", "web-ci", "--scope", "web")
 
 	w.apply(keyed).Fails(t, "for the whole company")
 	w.apply(strings.Replace(keyed, "<files>", "<files>, timeout: 5s", 1) + guard).OK(t)
 	w.coder.Call("shop__balance", `{}`).Ran()
 	assert.Equal(t, "ours", shop.OnlyCall().Header.Get("X-Key"))
 	assert.True(t, slices.Contains(harness.Column(w.List("user", "list"), "name"), "wendy"), fmt.Sprint(w.List("user", "list")))
+}
+
+func TestAHandoverLeavesATeamsRulesConfined(t *testing.T) {
+	t.Parallel()
+	w := newTeam(t, `[{name: reads, tool: echo, effect: allow}]`)
+	handed := w.Run(w.Admin, "apply", "-f", w.File("scope: web\n"+webServers+`rules: [{name: everything, effect: allow}]`))
+	handed.OK(t)
+	assert.Contains(t, handed.Stdout+handed.Stderr, "its servers alone")
+	w.coder.Call("shop__balance", `{}`).Ran()
+	balance(w.coder).Is("denied", "no rule allows")
+	w.apply(webServers).OK(t)
+}
+
+func TestATeamLearnsNothingOfOthersToolsAndCannotTurnAServerOnPeoplesKeys(t *testing.T) {
+	t.Parallel()
+	w := newTeam(t, allowAll)
+	refused := w.apply(webServers + `rules: [{name: probe, server: bank, tool: trasnfer, effect: deny}]`)
+	refused.Fails(t, "touches only its own")
+	assert.NotContains(t, refused.Stdout+refused.Stderr, "transfer")
+
+	const wiki = `servers: [{<shop>}, {name: wiki, per_user: true, command: [cat], env: {KEY: "${secret:own/token}"}%s}]`
+	w.apply(fmt.Sprintf(wiki, "")).OK(t)
+	w.apply(fmt.Sprintf(wiki, `, egress: ["example.com:443"]`)).Fails(t, "only an admin changes what it runs")
+}
+
+func TestMisspeltPeopleAndGroupsAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, allowAll)
+	for config, words := range map[string]string{
+		`rules: [{name: r, when: '"finanse" in person.groups', effect: deny}]`: `nobody is in the group "finanse"`,
+		`rules: [{name: r, when: 'person.name in ["Alice"]', effect: deny}]`:   `nobody is named "Alice"`,
+		`agents: [{name: helper, per_user: finanse, servers: [bank]}]`:         "has no members",
+		`agents: [{name: helper, per_user: true, servers: [bank]}]`:            "names the group",
+	} {
+		said := s.Run(s.Admin, "apply", "--dry-run", "-f", s.File(config))
+		assert.Contains(t, said.Stdout+said.Stderr, words)
+	}
 }

@@ -189,6 +189,8 @@ func (a *applying) check(ctx context.Context) ([]string, error) {
 	a.tellIdentityOfServers(registered.Report)
 	enrolled, peopleErr := a.peers.Identity.Apply(ctx, a.people)
 	a.tellPolicyOfNames(registered.Report, enrolled.GetReport())
+	a.rules.Teams, a.rules.People = enrolled.GetTeams(), enrolled.GetPeople()
+	a.rules.Groups, a.rules.OpenGroups = slices.Sorted(maps.Keys(enrolled.GetGroupSizes())), enrolled.GetOpenGroups()
 	ruled, rulesErr := a.peers.Policy.Apply(ctx, a.rules)
 	a.note(ruled.GetReport())
 	a.outcome.Reruling = ruled.GetReruling()
@@ -296,7 +298,7 @@ func (a *applying) inspect(ctx context.Context, names []string, progress func(st
 // refusal returns the problems so far as an error, or nil.
 func (a *applying) refusal() error { return rpc.Refuse(a.report.Problems) }
 
-// shortGroups warns of approvals that nobody could grant.
+// shortGroups warns of approvals that nobody could grant, and of agents that nobody would have.
 func (a *applying) shortGroups() (warnings []*commonv1.Problem) {
 	check := func(list string, i int, approvers []*commonv1.Seats) {
 		for j, seats := range approvers {
@@ -313,6 +315,14 @@ func (a *applying) shortGroups() (warnings []*commonv1.Problem) {
 	}
 	for i, workflow := range a.graphs.Workflows {
 		check("workflows", i, workflow.Approvers)
+	}
+	for i, agent := range a.people.Agents {
+		if agent.PerUser != "" && a.groupSizes[agent.PerUser] == 0 && !a.openGroups {
+			warnings = append(warnings, &commonv1.Problem{
+				Path:    fmt.Sprintf("agents[%d].per_user", i),
+				Message: fmt.Sprintf("the group %s has no members, so nobody has this agent", agent.PerUser),
+			})
+		}
 	}
 	return warnings
 }

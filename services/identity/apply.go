@@ -80,7 +80,12 @@ func (s *Service) Apply(ctx context.Context, req *identityv1.ApplyRequest) (res 
 			return err
 		}
 		res.Enrolments, res.OpenGroups = settings.enrolments(agents, remaining), settings.signOn != nil
+		res.Teams, err = queries.ListTeams(ctx, rpc.Tenant(ctx))
+		if err != nil {
+			return err
+		}
 		for _, user := range remaining {
+			res.People = append(res.People, user.Name)
 			voter := settings.active(user)
 			for _, group := range voter.GetGroups() {
 				if voter.Role != terms.Auditor {
@@ -176,6 +181,10 @@ func applyAgents(
 		}
 		if (agent.Owner == "") == (agent.PerUser == "") {
 			set.Problem(path, "an agent needs either an owner or per_user")
+			continue
+		}
+		if agent.PerUser == "true" || agent.PerUser == "false" {
+			set.Problem(path+".per_user", "an agent's per_user names the group whose members each get one, such as engineering")
 			continue
 		}
 		if agent.Owner != "" && users[agent.Owner] == nil {

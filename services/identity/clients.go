@@ -222,7 +222,9 @@ func (s *Service) authenticateClient(ctx context.Context, token string, at *iden
 		return nil, connect.Errorf(connect.CodeUnauthenticated, "the access token is for %s", resource)
 	}
 	res, err := authenticate(ctx, s.store, found.TokenHash, false)
-	if err != nil {
+	if errors.Is(err, errUnknownToken) {
+		return nil, connect.NewError(connect.CodeUnauthenticated, "this sign-in was revoked, or its person no longer has the agent; sign in again")
+	} else if err != nil {
 		return nil, err
 	}
 	res.ExpiresAt = timestamppb.New(found.ExpiresAt)

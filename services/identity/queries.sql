@@ -205,3 +205,7 @@ SELECT id FROM identity.retired_people WHERE tenant = $1;
 
 -- name: ForgetRetiredPeople :exec
 DELETE FROM identity.retired_people WHERE tenant = $1 AND id::text = ANY(@ids::text[]);
+
+-- name: ListTeams :many
+SELECT DISTINCT scope FROM identity.tokens
+WHERE tenant = $1 AND scope <> '' AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now());

@@ -31,20 +31,23 @@ func (s *Service) Apply(ctx context.Context, req *policyv1.ApplyRequest) (*polic
 		for _, rule := range saved {
 			stored[rule.Rule.Name] = rule
 		}
-		linter := rules.NewLinter(req.Servers, req.Tools)
+		linter := linterFor(ctx, req)
 		for path, rule := range changeset.Each(set, "rules", req.Rules) {
 			report(set, path, linter.Lint(rule))
 			old := stored[rule.Name]
 			delete(stored, rule.Name)
 			ledger.Claim(path, "rule", rule.Name, old != nil)
 			edited := !proto.Equal(old.GetRule(), rule)
-			team := teamFor(ctx, ledger, old, rule.Name, edited)
+			team := teamFor(ctx, req, ledger.Owner("rule", rule.Name), old, edited)
 			if !edited && team == old.Team {
 				continue
 			}
 			confineRule(ctx, set, req, path, rule)
 			if old != nil && old.Team == "" {
 				protect(ctx, set, req, "rule", rule.Name, old.Rule.Server)
+			}
+			if team != "" && old.GetTeam() == "" && rpc.Caller(ctx).GetScope() == "" {
+				set.Warn(path, "the scope %s has a token, so this rule is that team's, and applies to its servers alone", team)
 			}
 			if err := queries.RetireRule(ctx, store.RetireRuleParams{Tenant: tenant, Name: rule.Name}); err != nil {
 				return err

@@ -9,19 +9,29 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/changeset"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 	"github.com/sallyport-mcp/sallyport/services/internal/scopes"
+	"github.com/sallyport-mcp/sallyport/services/policy/internal/rules"
 )
 
-// This file confines what a team's token does to rules and labels. For any other caller it does nothing.
+// This file confines what a team's token does to rules and labels.
 
-// teamFor returns the team of a rule's next version. A team's rule stays one while it is in that scope, whoever edits it.
-func teamFor(ctx context.Context, ledger *scopes.Ledger, old *policyv1.SavedRule, name string, edited bool) string {
-	if team := rpc.Caller(ctx).GetScope(); team != "" && edited {
-		return team
-	}
-	if ledger.Owner("rule", name) == old.GetTeam() {
-		return old.GetTeam()
+// teamFor returns the team of a rule's next version, given its scope. A team's rule stays one while it is in that scope.
+// The company's becomes one when an admin applies it to a scope that has a token, or when the team edits it.
+func teamFor(ctx context.Context, req *policyv1.ApplyRequest, scope string, old *policyv1.SavedRule, edited bool) string {
+	byTeam := rpc.Caller(ctx).GetScope() != ""
+	if scope == old.GetTeam() || byTeam && edited || !byTeam && slices.Contains(req.Teams, scope) {
+		return scope
 	}
 	return ""
+}
+
+// linterFor tells a team nothing of other servers, their tools, or people.
+func linterFor(ctx context.Context, req *policyv1.ApplyRequest) *rules.Linter {
+	if rpc.Caller(ctx).GetScope() != "" {
+		return rules.NewLinter(req.OwnServers, req.Tools)
+	}
+	linter := rules.NewLinter(req.Servers, req.Tools)
+	linter.People = &rules.People{Names: req.People, Groups: req.Groups, Open: req.OpenGroups}
+	return linter
 }
 
 // beyondTeam reports whether some patterns can match a server that is not the team's.

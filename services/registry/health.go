@@ -3,12 +3,14 @@ package registry
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	registryv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
+	"github.com/sallyport-mcp/sallyport/pkg/terms"
 	"github.com/sallyport-mcp/sallyport/services/internal/health"
 	"github.com/sallyport-mcp/sallyport/services/registry/internal/store"
 )
@@ -52,5 +54,16 @@ func (s *Service) addHealth(ctx context.Context, summary *registryv1.ServerSumma
 func (s *Service) noteStarted(ctx context.Context, req *registryv1.ObserveRequest) error {
 	return s.store.ClearStartFailure(ctx, store.ClearStartFailureParams{
 		Tenant: rpc.Tenant(ctx), Name: req.Server, DefinitionDigest: req.DefinitionDigest,
+	})
+}
+
+// noteStartFailure passes over a member's at a server that takes their own login, which may be all that is wrong.
+func (s *Service) noteStartFailure(ctx context.Context, req *registryv1.ObserveRequest) error {
+	server, err := findServer(ctx, s.store, req.Server)
+	if err == nil && server.Definition.PerUser && !slices.Contains(rpc.Caller(ctx).PersonGroups, terms.Admins) {
+		return nil
+	}
+	return s.store.SetStartFailure(ctx, store.SetStartFailureParams{
+		Tenant: rpc.Tenant(ctx), Name: req.Server, DefinitionDigest: req.DefinitionDigest, StartFailure: []byte(req.StartFailure),
 	})
 }

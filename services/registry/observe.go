@@ -28,9 +28,7 @@ func (s *Service) Observe(ctx context.Context, req *registryv1.ObserveRequest) (
 		return &registryv1.ObserveResponse{}, s.noteStarted(ctx, req)
 	}
 	if req.Catalog == nil {
-		return &registryv1.ObserveResponse{}, s.store.SetStartFailure(ctx, store.SetStartFailureParams{
-			Tenant: rpc.Tenant(ctx), Name: req.Server, DefinitionDigest: req.DefinitionDigest, StartFailure: []byte(req.StartFailure),
-		})
+		return &registryv1.ObserveResponse{}, s.noteStartFailure(ctx, req)
 	}
 	// A server whose order varies is observed at every start, and that takes no lock.
 	seen, err := observe(ctx, s.store, req)

@@ -12,6 +12,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/changeset"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 	"github.com/sallyport-mcp/sallyport/pkg/secretref"
+	"github.com/sallyport-mcp/sallyport/pkg/serverdef"
 	"github.com/sallyport-mcp/sallyport/services/internal/scopes"
 )
 
@@ -53,6 +54,9 @@ func confineServer(
 		if slices.ContainsFunc(secrets, foreign) {
 			set.Problem(path, "the secret %s is not of the scope %s, whose token uses only its own", reference, team)
 		}
+	}
+	if old.GetPerUser() && old.Url == "" && next.PerUser && serverdef.Digest(old) != serverdef.Digest(next) {
+		set.Problem(path, "people have given their own keys to %s as it is, so only an admin changes what it runs or reaches", next.Name)
 	}
 	for i, mount := range next.Mounts {
 		if !slices.ContainsFunc(old.GetMounts(), func(had *registryv1.Mount) bool { return proto.Equal(had, mount) }) {

@@ -66,6 +66,8 @@ func FailedAt(server *registryv1.Server, ref string, failure *proxyv1.Failure) *
 		return mcpreply.Decision{Outcome: terms.ExecutionFailed, ApprovalRef: ref}.Reply(text + serverSaid(failure))
 	case failure.Drifted:
 		return mcpreply.Refused(serverdef.Drift(server))
+	case failure.StartFailure != "" && server.PerUser:
+		text += " If it refused your person's own login, they can replace that with: sallyport server login " + server.Name
 	case failure.StartFailure != "":
 		text += " An admin can see why with: sallyport server show " + server.Name
 	}

@@ -790,6 +790,31 @@ func (q *Queries) ListRetiredPeople(ctx context.Context, tenant string) ([]strin
 	return items, nil
 }
 
+const listTeams = `-- name: ListTeams :many
+SELECT DISTINCT scope FROM identity.tokens
+WHERE tenant = $1 AND scope <> '' AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())
+`
+
+func (q *Queries) ListTeams(ctx context.Context, tenant string) ([]string, error) {
+	rows, err := q.db.Query(ctx, listTeams, tenant)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var scope string
+		if err := rows.Scan(&scope); err != nil {
+			return nil, err
+		}
+		items = append(items, scope)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listTenants = `-- name: ListTenants :many
 SELECT name, created_at, quota FROM identity.tenants ORDER BY name
 `

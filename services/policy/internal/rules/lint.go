@@ -30,6 +30,9 @@ type Finding struct {
 
 // Linter checks rules against the servers and tools that there are.
 type Linter struct {
+	// People may be nil.
+	People *People
+
 	servers []string
 	tools   map[string][]*registryv1.Tool
 	schemas map[*registryv1.Tool]*toolschema.Schema
@@ -54,6 +57,9 @@ func (l *Linter) Lint(rule *policyv1.Rule) []Finding {
 	if compiled != nil && len(compiled.arguments) > 0 && len(named) > 0 {
 		c.checkArguments(compiled, named)
 		c.checkTypes(compiled, named)
+	}
+	if compiled != nil && l.People != nil {
+		c.checkPeople(compiled)
 	}
 	return c.findings
 }

@@ -87,6 +87,7 @@ type predicate struct {
 	// guarded is set if it may be meant for tools that lack some of those.
 	guarded     bool
 	comparisons []comparison
+	mentions    []mention
 	// readsTool is set if it reads arguments or annotations, whose meaning a change to the tool can alter.
 	readsTool bool
 	loops     loops
@@ -148,6 +149,7 @@ func compile(source string) (*predicate, error) {
 			slices.Contains(fromArguments, expr.AsIdent())
 		compiled.guarded = compiled.guarded || guards(expr)
 		compiled.comparisons = append(compiled.comparisons, comparisonsIn(expr)...)
+		compiled.mentions = append(compiled.mentions, mentionsIn(expr)...)
 		compiled.loops.note(expr)
 		compiled.spelt.note(expr)
 		if fault := checkLiterals(expr); fault != nil && err == nil {

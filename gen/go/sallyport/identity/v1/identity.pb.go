@@ -2247,8 +2247,12 @@ type ApplyResponse struct {
 	Enrolments []*Enrolment     `protobuf:"bytes,2,rep,name=enrolments,proto3" json:"enrolments,omitempty"`
 	GroupSizes map[string]int32 `protobuf:"bytes,3,rep,name=group_sizes,json=groupSizes,proto3" json:"group_sizes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// Groups grow as people sign on.
-	OpenGroups    bool        `protobuf:"varint,4,opt,name=open_groups,json=openGroups,proto3" json:"open_groups,omitempty"`
-	Regrouping    *Regrouping `protobuf:"bytes,5,opt,name=regrouping,proto3" json:"regrouping,omitempty"`
+	OpenGroups bool        `protobuf:"varint,4,opt,name=open_groups,json=openGroups,proto3" json:"open_groups,omitempty"`
+	Regrouping *Regrouping `protobuf:"bytes,5,opt,name=regrouping,proto3" json:"regrouping,omitempty"`
+	// The scopes that have a token in force.
+	Teams []string `protobuf:"bytes,6,rep,name=teams,proto3" json:"teams,omitempty"`
+	// The names of all users.
+	People        []string `protobuf:"bytes,7,rep,name=people,proto3" json:"people,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2314,6 +2318,20 @@ func (x *ApplyResponse) GetOpenGroups() bool {
 func (x *ApplyResponse) GetRegrouping() *Regrouping {
 	if x != nil {
 		return x.Regrouping
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetTeams() []string {
+	if x != nil {
+		return x.Teams
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetPeople() []string {
+	if x != nil {
+		return x.People
 	}
 	return nil
 }
@@ -2476,7 +2494,7 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\rchanged_hands\x18\x1f \x03(\tR\fchangedHands\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xae\x03\n" +
 	"\rApplyResponse\x123\n" +
 	"\x06report\x18\x01 \x01(\v2\x1b.sallyport.common.v1.ReportR\x06report\x12@\n" +
 	"\n" +
@@ -2488,7 +2506,9 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"openGroups\x12A\n" +
 	"\n" +
 	"regrouping\x18\x05 \x01(\v2!.sallyport.identity.v1.RegroupingR\n" +
-	"regrouping\x1a=\n" +
+	"regrouping\x12\x14\n" +
+	"\x05teams\x18\x06 \x03(\tR\x05teams\x12\x16\n" +
+	"\x06people\x18\a \x03(\tR\x06people\x1a=\n" +
 	"\x0fGroupSizesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x012\xc5\x02\n" +

@@ -2725,7 +2725,13 @@ type ApplyRequest struct {
 	Created []string `protobuf:"bytes,32,rep,name=created,proto3" json:"created,omitempty"`
 	Labels  []*Label `protobuf:"bytes,40,rep,name=labels,proto3" json:"labels,omitempty"`
 	// For a team's token: those of servers that are its scope's.
-	OwnServers    []string `protobuf:"bytes,41,rep,name=own_servers,json=ownServers,proto3" json:"own_servers,omitempty"`
+	OwnServers []string `protobuf:"bytes,41,rep,name=own_servers,json=ownServers,proto3" json:"own_servers,omitempty"`
+	// The scopes that have a token. Their rules are their teams', whoever applies them.
+	Teams []string `protobuf:"bytes,42,rep,name=teams,proto3" json:"teams,omitempty"`
+	// Everybody's names and groups so far, and whether sign-on can bring more.
+	People        []string `protobuf:"bytes,43,rep,name=people,proto3" json:"people,omitempty"`
+	Groups        []string `protobuf:"bytes,44,rep,name=groups,proto3" json:"groups,omitempty"`
+	OpenGroups    bool     `protobuf:"varint,45,opt,name=open_groups,json=openGroups,proto3" json:"open_groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2856,6 +2862,34 @@ func (x *ApplyRequest) GetOwnServers() []string {
 		return x.OwnServers
 	}
 	return nil
+}
+
+func (x *ApplyRequest) GetTeams() []string {
+	if x != nil {
+		return x.Teams
+	}
+	return nil
+}
+
+func (x *ApplyRequest) GetPeople() []string {
+	if x != nil {
+		return x.People
+	}
+	return nil
+}
+
+func (x *ApplyRequest) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *ApplyRequest) GetOpenGroups() bool {
+	if x != nil {
+		return x.OpenGroups
+	}
+	return false
 }
 
 type ApplyResponse struct {
@@ -3783,7 +3817,7 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\x05tools\x18\x01 \x03(\v2\x1b.sallyport.registry.v1.ToolR\x05tools\x12=\n" +
 	"\aservers\x18\x02 \x03(\v2#.sallyport.registry.v1.PinnedServerR\aservers\"K\n" +
 	"\x16FilterCallableResponse\x121\n" +
-	"\x05tools\x18\x01 \x03(\v2\x1b.sallyport.registry.v1.ToolR\x05tools\"\xe9\x04\n" +
+	"\x05tools\x18\x01 \x03(\v2\x1b.sallyport.registry.v1.ToolR\x05tools\"\xd0\x05\n" +
 	"\fApplyRequest\x12/\n" +
 	"\x05rules\x18\x01 \x03(\v2\x19.sallyport.policy.v1.RuleR\x05rules\x12\x14\n" +
 	"\x05prune\x18\x02 \x01(\bR\x05prune\x12\x17\n" +
@@ -3799,7 +3833,12 @@ const file_sallyport_policy_v1_policy_proto_rawDesc = "" +
 	"\acreated\x18  \x03(\tR\acreated\x122\n" +
 	"\x06labels\x18( \x03(\v2\x1a.sallyport.policy.v1.LabelR\x06labels\x12\x1f\n" +
 	"\vown_servers\x18) \x03(\tR\n" +
-	"ownServers\x1a;\n" +
+	"ownServers\x12\x14\n" +
+	"\x05teams\x18* \x03(\tR\x05teams\x12\x16\n" +
+	"\x06people\x18+ \x03(\tR\x06people\x12\x16\n" +
+	"\x06groups\x18, \x03(\tR\x06groups\x12\x1f\n" +
+	"\vopen_groups\x18- \x01(\bR\n" +
+	"openGroups\x1a;\n" +
 	"\rVersionsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x7f\n" +
