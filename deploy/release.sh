@@ -1,8 +1,25 @@
 #!/bin/sh
 # Writes an archive to dist/ for each OS/ARCH that is named, and their checksums.
 # The version is the one that Go gives the commit: its tag, or else a pseudo-version.
+# `release.sh --proto DIR` writes only the archives' folder proto, as DIR.
 set -eu
-cd "$(dirname "$0")/.."
+root=$(cd "$(dirname "$0")/.." && pwd)
+
+# export_proto DIR puts the protos and their imports under one root. google/protobuf comes with protoc.
+export_proto() {
+	mkdir -p "$1"
+	cp -R "$root/proto/sallyport" "$root/proto/third_party/buf" "$1"
+	# protovalidate has the same licence as Sallyport, and its file names who holds the copyright.
+	cp "$root/LICENSE" "$1/sallyport"
+	cp "$root/LICENSE" "$1/buf/validate"
+}
+
+if [ "${1:-}" = --proto ]; then
+	export_proto "${2:?name the folder to write}"
+	exit
+fi
+
+cd "$root"
 rm -rf dist
 mkdir -p dist/completions
 
@@ -17,6 +34,7 @@ for platform; do
 	mkdir "dist/$name"
 	(export GOOS="${platform%/*}" GOARCH="${platform#*/}" && build "dist/$name/")
 	cp -R LICENSE README.md docs dist/completions "dist/$name"
+	export_proto "dist/$name/proto"
 	tar -czf "dist/$name.tar.gz" -C dist "$name"
 	rm -r "dist/$name"
 done
