@@ -1,4 +1,9 @@
+# The proxy's pod is in a user namespace (hostUsers: false). Beside Kubernetes 1.33, its nodes need Linux 6.3,
+# containerd 2.0 and runc 1.2, or later. If only some nodes have those, choose them with services.proxy.nodeSelector.
+
 # Build deploy/Dockerfile, and push it where the cluster can pull it.
+# The root filesystem is read-only. The proxy can write to /home/sallyport/.cache, which uv needs: in an image built on
+# this one, keep that home, and point UV_CACHE_DIR and XDG_CACHE_HOME nowhere else.
 image: sallyport
 imagePullSecrets: []
 
@@ -12,6 +17,8 @@ serviceType: ClusterIP
 otlpEndpoint: ""
 
 # A ReadWriteMany claim for servers' homes and packages. Without one, each proxy has its own, which go with its pod.
+# It cannot be NFS, which is what most ReadWriteMany storage classes give: a pod in a user namespace mounts only
+# filesystems that support ID-mapped mounts, and does not start with any other.
 homesClaim: ""
 
 # When the certificates, which last 30 days, are renewed.
@@ -22,6 +29,11 @@ defaults:
   replicas: 2
   # With autoscaling, replicas is the least.
   autoscaling: {enabled: false, maxReplicas: 10, cpuPercent: 70}
+  # The most connections that a replica opens to PostgreSQL, unless the URL has pool_max_conns. The gateway and the proxy
+  # open none. In a rolling upgrade, old pods keep theirs until they have stopped, so count every replica twice:
+  # 7 services x 2 replicas x 2 x 3 = 84, of the 97 that PostgreSQL's default max_connections (100) leaves to ordinary
+  # roles. Raise max_connections before you raise this or replicas, or turn autoscaling on.
+  postgresConnections: 3
   resources:
     requests: {cpu: 100m, memory: 128Mi}
   # More flags and variables, as in: args: [--max-sandboxes=128]

@@ -34,6 +34,22 @@ spec:
       containers:
         - name: {{ $name }}
           image: {{ $.Values.image | quote }}
+          {{- if not (or $gateway $proxy) }}
+          # A pool's size is a part of the URL, which is in a Secret that the chart cannot read.
+          command:
+            - sh
+            - -ec
+            - |
+              pool=pool_max_conns={{ int $service.postgresConnections }}
+              case $SALLYPORT_POSTGRES_URL in
+                '' | *pool_max_conns*) ;;
+                postgres*://*\?*) SALLYPORT_POSTGRES_URL="$SALLYPORT_POSTGRES_URL&$pool" ;;
+                postgres*://*) SALLYPORT_POSTGRES_URL="$SALLYPORT_POSTGRES_URL?$pool" ;;
+                *) SALLYPORT_POSTGRES_URL="$pool $SALLYPORT_POSTGRES_URL" ;;
+              esac
+              exec sallyport "$@"
+            - sallyport
+          {{- end }}
           args:
             - serve
             - {{ $name }}
@@ -107,6 +123,8 @@ spec:
             {{- end }}
             {{- if $proxy }}
             - {name: homes, mountPath: /volume}
+            # uv does not run without a cache. The rest of the home stays the image's, with any settings for registries.
+            - {name: cache, mountPath: /home/sallyport/.cache}
             {{- end }}
       volumes:
         - name: credentials
@@ -115,6 +133,9 @@ spec:
         {{- if $tls }}
         - name: tls
           secret: {secretName: {{ quote $tls }}, defaultMode: 288}
+        {{- end }}
+        {{- if $proxy }}
+        - {name: cache, emptyDir: {}}
         {{- end }}
         {{- if and $proxy $.Values.homesClaim }}
         - {name: homes, persistentVolumeClaim: {claimName: {{ quote $.Values.homesClaim }}}}
