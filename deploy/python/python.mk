@@ -7,9 +7,9 @@ PYTHON_PACKAGES := python=3.12 grpcio=1.80.0 protobuf=6.33.5 libprotobuf=6.33.5 
 
 # It compiles the folder proto of a release's archive, with the command in docs/api.md.
 python: $(PYTHON_TOOLS)/protoc
-	rm -rf deploy/python/gen
-	sh deploy/release.sh --proto deploy/python/gen/proto
-	cd deploy/python/gen && $(abspath $(PYTHON_TOOLS))/protoc -I proto --python_out=. --pyi_out=. --grpc_out=. \
+	rm -rf deploy/python/proto deploy/python/gen && mkdir deploy/python/gen
+	sh deploy/release.sh --proto deploy/python/proto
+	cd deploy/python && $(abspath $(PYTHON_TOOLS))/protoc -I proto --python_out=gen --pyi_out=gen --grpc_out=gen \
 		--plugin=protoc-gen-grpc=$(abspath $(PYTHON_TOOLS))/grpc_python_plugin $$(find proto -name '*.proto')
 
 test-python: python | deps
