@@ -2,8 +2,8 @@
 # containerd 2.0 and runc 1.2, or later. If only some nodes have those, choose them with services.proxy.nodeSelector.
 
 # Build deploy/Dockerfile, and push it where the cluster can pull it.
-# The root filesystem is read-only. The proxy can write to /home/sallyport/.cache, which uv needs: in an image built on
-# this one, keep that home, and point UV_CACHE_DIR and XDG_CACHE_HOME nowhere else.
+# The root filesystem is read-only, and uv needs a cache that it can write. In an image built on this one, keep that
+# cache under /home/sallyport/.cache or /tmp, which are writable in the proxy's pod.
 image: sallyport
 imagePullSecrets: []
 
