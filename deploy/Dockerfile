@@ -18,5 +18,7 @@ RUN useradd --uid 10001 --user-group --create-home sallyport \
       install -d -o sallyport -g sallyport -m 700 /var/lib/sallyport/$dir; \
     done
 COPY --from=build /sallyport /usr/local/bin/sallyport
+# The proxy runs uv, which needs a cache that it can write. Under a read-only root, /tmp is the place for one.
+ENV XDG_CACHE_HOME=/tmp/cache
 USER 10001:10001
 ENTRYPOINT ["sallyport"]
