@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, conformance, injection, interop, manifests, planted, upgrade, uv, vault]
+  build-tags: [bench, conformance, injection, interop, manifests, planted, python, stores, upgrade, uv, vault]
 linters:
   default: standard
   enable:

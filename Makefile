@@ -25,6 +25,8 @@ SPLIT_TESTS = $(shell grep '^Test' e2e/split.txt)
 build:
 	go build -o bin/sallyport ./services/cmd/sallyport
 
+include deploy/python/python.mk
+
 demo: deps build
 	@go run ./deploy/demo
 
@@ -49,7 +51,7 @@ test-upgrade: $(RELEASED) | deps
 	$(E2E_TEST) -tags upgrade ./e2e/upgrade
 
 check: $(TOOLS)/golangci-lint e2e/clients/node_modules generate harness \
-		check-compatible check-deploy check-platforms conformance test-upgrade test-uvx test-vault
+		check-compatible check-deploy check-platforms conformance test-upgrade test-uvx test-vault test-python
 	$(BUF) lint
 	$(BUF) format --diff --exit-code --path proto/sallyport
 	go vet work
@@ -122,6 +124,29 @@ harness: deploy/harness/node_modules
 
 test-vault: $(VAULT)/vault | deps
 	PATH="$(abspath $(VAULT)):$$PATH" $(GO_TEST) -tags vault ./e2e/vault
+
+# PostgreSQL's oldest and newest versions with no superuser, PgBouncer, and Redis with TLS, as a cluster and as a sentinel.
+.PHONY: test-stores test-boot test-alerts
+test-stores: .tools/postgres14 .tools/postgres18
+	@sh deploy/deps.sh stores
+	$(E2E_TEST) -tags stores ./e2e/stores
+
+.tools/postgres%:
+	micromamba create --yes --quiet --prefix $(abspath $@) --override-channels --channel conda-forge postgresql=$*
+
+# Starts the systemd units in an emulated Debian. It needs root on Debian, and takes about 12 minutes.
+test-boot: $(UV)/uv
+	CGO_ENABLED=0 go build -o .tools/boot/sallyport ./services/cmd/sallyport
+	sh deploy/boot/run.sh .tools/boot/sallyport
+
+test-alerts: $(TOOLS)/promtool
+	$(TOOLS)/promtool test rules deploy/monitoring/alerts_test.yaml
+
+# The package is only unpacked, since installing it would start a Prometheus. Newer Debians have promtool in one of its own.
+$(TOOLS)/promtool:
+	mkdir -p .tools/promtool $(TOOLS)
+	cd .tools/promtool && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } && dpkg -x *.deb .
+	ln -sf ../promtool/usr/bin/promtool $@
 
 generate: proto/tools/node_modules $(RUNNER_LIBRARIES)/node_modules $(TOOLS)/sqlc
 	$(BUF) generate

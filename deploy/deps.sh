@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the system packages that the demo needs, and says which. It does nothing if none is missing. With the
 # argument "tests" it also installs git, the browser in which the console is tested, and the C compiler that -race needs.
-# With "interop" it installs what the real servers of docs/recipes.md run: Chromium and git.
+# With "interop" it installs what the real servers of docs/recipes.md run: Chromium and git. With "stores", PgBouncer.
 set -eu
 
 has() { command -v "$1" >/dev/null 2>&1; }
@@ -41,6 +41,10 @@ if [ "$wanted" = tests ]; then
 fi
 if [ "$wanted" = interop ]; then
 	has chromium || set -- "$@" chromium fonts-inter
+fi
+if [ "$wanted" = stores ]; then
+	[ -x /usr/sbin/pgbouncer ] || set -- "$@" pgbouncer
+	has openssl || set -- "$@" openssl
 fi
 [ -z "$wanted" ] || has git || set -- "$@" git
 [ $# -eq 0 ] || install "$@"

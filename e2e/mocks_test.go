@@ -208,3 +208,17 @@ func TestADryRunNeedsNeitherTheServerNorTheProxy(t *testing.T) {
 	assert.Empty(t, bank.Received())
 	assert.Zero(t, d.Child("proxy"))
 }
+
+func TestAPublishedWorkflowRunsOnItsMocksWhenAskedTo(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, allowAll)
+	s.Apply(`
+workflows:
+  - {name: bare, tasks: [{name: check, tools: [bank/balance]}]}
+  - {name: published, tasks: [{name: check, tools: [bank/balance]}], mocks: [{tool: bank/balance, responses: [{text: mocked}]}]}`)
+	session := s.SessionOf(s.List("run", "start", "published", "--dry")[0])
+	session.Start("check")
+	assert.Equal(t, "mocked", session.Call("bank__balance", `{}`).Text())
+	assert.Empty(t, s.bank.Calls())
+	s.Run(s.Admin, "run", "start", "bare", "--dry").Fails(t, "no mocks")
+}

@@ -36,10 +36,11 @@ const (
 	Service
 	Agent
 	Run
-	Broker // for one agent and one server
-	Code   // the one-time code that connects a broker
-	Anyone // with no token
-	Team   // a service token for one scope
+	Broker    // for one agent and one server
+	Code      // the one-time code that connects a broker
+	Anyone    // with no token
+	Team      // a service token for one scope
+	Collector // a service token that only reads the sealed log
 
 	people = Admin | Member | Auditor
 )
@@ -118,7 +119,7 @@ var table = map[string]Who{
 	gatewayv1connect.ConfigServiceListSecretsProcedure:       Admin | Auditor | Service,
 
 	identityv1connect.TenantServiceCreateTenantProcedure: Operator,
-	identityv1connect.TokenServiceWhoAmIProcedure:        people | Service | Team,
+	identityv1connect.TokenServiceWhoAmIProcedure:        people | Service | Team | Collector,
 	identityv1connect.TokenServiceCreateTokenProcedure:   Admin,
 	identityv1connect.TokenServiceListTokensProcedure:    people,
 	identityv1connect.TokenServiceRevokeTokenProcedure:   people,
@@ -159,10 +160,12 @@ var table = map[string]Who{
 	gatewayv1connect.NotifyServiceTestChannelProcedure: Admin,
 
 	auditv1connect.AuditLogServiceCountDecisionsProcedure:   people,
-	auditv1connect.AuditLogServiceGetCheckpointProcedure:    Admin | Auditor | Service,
+	auditv1connect.AuditLogServiceGetCheckpointProcedure:    Admin | Auditor | Service | Collector,
 	gatewayv1connect.EvidenceServiceGetStoryProcedure:       people,
 	gatewayv1connect.EvidenceServiceCheckArgumentsProcedure: Admin | Auditor,
-	gatewayv1connect.EvidenceServiceExportRecordsProcedure:  people,
+	gatewayv1connect.EvidenceServiceExportRecordsProcedure:  people | Collector,
+	gatewayv1connect.ArchiveServiceExportArchiveProcedure:   Operator,
+	gatewayv1connect.ArchiveServiceCutLogProcedure:          Operator,
 
 	gatewayv1connect.WorkflowServiceSaveWorkflowProcedure:   Admin | Member | Service,
 	gatewayv1connect.WorkflowServiceDeleteWorkflowProcedure: Admin | Member | Service,
@@ -264,6 +267,8 @@ var table = map[string]Who{
 	workflowv1connect.TicketServiceSpendRememberedProcedure:         Gateway,
 	auditv1connect.AuditServiceTraceProcedure:                       Gateway,
 	auditv1connect.AuditServiceReadSealedProcedure:                  Gateway,
+	auditv1connect.AuditServiceGetPartProcedure:                     Gateway,
+	auditv1connect.AuditServiceCutProcedure:                         Gateway,
 	cav1connect.CertificateAuthorityServiceGetCertificatesProcedure: Gateway,
 	proxyv1connect.ProxyServiceReadyProcedure:                       Gateway,
 	proxyv1connect.ProxyServiceInspectProcedure:                     Gateway,
@@ -298,6 +303,9 @@ func Check(procedure string, caller *commonv1.Caller) error {
 	if caller.GetKind() == terms.User {
 		return connect.Errorf(connect.CodePermissionDenied, "the %s %s may not do this, which is for %s", caller.Role, caller.Name, allowed)
 	}
+	if caller.GetCollector() {
+		return connect.Errorf(connect.CodePermissionDenied, "a collector's token only exports the sealed log, and may not call %s", path.Base(procedure))
+	}
 	if caller.GetScope() != "" {
 		return connect.Errorf(connect.CodePermissionDenied, "a token for the scope %s may not call %s", caller.Scope, path.Base(procedure))
 	}
@@ -320,6 +328,9 @@ func whoIs(caller *commonv1.Caller) Who {
 		if caller.GetScope() != "" {
 			return Team
 		}
+		if caller.GetCollector() {
+			return Collector
+		}
 		return Service
 	case terms.Code + "/":
 		return Code
@@ -338,7 +349,7 @@ func (w Who) String() string {
 	var names []string
 	for i, name := range []string{
 		"the gateway", "admins of the default tenant", "admins", "members", "auditors", "service tokens", "agents", "runs", "brokers",
-		"one-time codes", "anyone", "teams' tokens",
+		"one-time codes", "anyone", "teams' tokens", "collectors",
 	} {
 		if w&(1<<i) != 0 {
 			names = append(names, name)

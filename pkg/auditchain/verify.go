@@ -3,6 +3,7 @@ package auditchain
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"crypto/x509"
 	"errors"
@@ -24,11 +25,10 @@ import (
 // maxLine is above any row with its certificate.
 const maxLine = 16 << 20
 
-// Verify reads a whole export in constant memory, and reports each fault. A checkpoint, if there is one, brings the keys
+// Verify reads an export, or several parts of one log in their order, in constant memory, and reports each fault. A checkpoint, if there is one, brings the keys
 // to trust; without it the export's own are taken. An error means that the log could not be judged.
 func Verify(export io.Reader, kept *auditv1.Checkpoint, report func(*auditv1.Fault)) (*auditv1.Verification, error) {
-	v := &verifier{kept: kept, report: report}
-	v.certificates, _ = lru.New[string, []byte](4096) // only a size below one fails
+	v := newVerifier(kept, report)
 	if kept != nil {
 		if err := v.trust(kept.Key, kept.Root); err != nil || !ed25519.Verify(v.key, Statement(kept), kept.Signature) {
 			return nil, errors.New("the checkpoint is damaged: its signature does not fit what it says")
@@ -49,8 +49,17 @@ func Verify(export io.Reader, kept *auditv1.Checkpoint, report func(*auditv1.Fau
 	} else if err != nil {
 		return nil, err
 	}
-	v.end()
-	return &v.summary, nil
+	if start := v.summary.Anchor.GetPosition(); kept != nil && kept.Position < start {
+		return nil, fmt.Errorf("the checkpoint is of row %d, and these rows come after row %d; give the earlier archives too, or a later checkpoint",
+			kept.Position, start)
+	}
+	return v.end(), nil
+}
+
+func newVerifier(kept *auditv1.Checkpoint, report func(*auditv1.Fault)) *verifier {
+	v := &verifier{kept: kept, report: report}
+	v.certificates, _ = lru.New[string, []byte](4096) // only a size below one fails
+	return v
 }
 
 type verifier struct {
@@ -68,6 +77,9 @@ type verifier struct {
 	broken bool
 	// skipped holds the first and last of each run of positions that has not come yet.
 	skipped [][2]int64
+	behind  *behind
+	// tenant is that of the first row.
+	tenant string
 }
 
 func (v *verifier) trust(key, root []byte) error {
@@ -90,7 +102,7 @@ func (v *verifier) line(number int, text []byte) error {
 	sealed := err == nil && protojson.Unmarshal(fields[sealKey], seal) == nil && seal.Position > 0
 	switch {
 	case !sealed && v.summary.Rows == 0:
-		return fmt.Errorf("line %d is not a sealed row; verify needs the whole log as JSON Lines, which an admin or an auditor gets from `sallyport audit export` with no filter", number)
+		return fmt.Errorf("line %d is not a sealed row; verify needs JSON Lines, which an admin or an auditor gets from `sallyport audit export` with no filter but --since or --after", number)
 	case err != nil || rawjson.Strict(text, 16, 0) != nil:
 		v.fault(Unreadable, 0, "", "line %d is not a JSON object with each key once", number)
 		return nil //nolint:nilerr // it is reported as a fault, and reading goes on
@@ -107,19 +119,34 @@ func (v *verifier) line(number int, text []byte) error {
 	if tenant := fields.String("tenant"); v.summary.Rows == 0 && v.kept != nil && tenant != "" && tenant != v.kept.Tenant {
 		return fmt.Errorf("the checkpoint is of the tenant %q, and this log of %q", v.kept.Tenant, printable.Short(tenant, 100))
 	}
-	v.summary.Rows++
+	v.tenant = cmp.Or(v.tenant, fields.String("tenant"))
+	if seal.Anchor != nil {
+		v.anchor(seal.Anchor)
+	}
 	delete(fields, sealKey)
-	v.place(seal, fields.String("id"))
-	v.content(seal, fields)
+	v.row(seal, fields)
 	return nil
+}
+
+func (v *verifier) row(seal *auditv1.Seal, fields rawjson.Object) {
+	v.summary.Rows++
+	if !v.stays(seal) {
+		v.place(seal, fields.String("id"))
+	}
+	v.content(seal, fields)
+}
+
+// compare holds a row to the checkpoint, if that is of its position.
+func (v *verifier) compare(at int64, hash []byte, id string) {
+	if at == v.kept.GetPosition() && !bytes.Equal(hash, v.kept.Hash) {
+		v.fault(Cut, at, id, "row %d is not the one that the checkpoint saw: the log was cut or rewritten at or before it", at)
+	}
 }
 
 // place checks where a row stands in the chain.
 func (v *verifier) place(seal *auditv1.Seal, id string) {
 	at := seal.Position
-	if at == v.kept.GetPosition() && !bytes.Equal(seal.Hash, v.kept.Hash) {
-		v.fault(Cut, at, id, "row %d is not the one that the checkpoint saw: the log was cut or rewritten at or before it", at)
-	}
+	v.compare(at, seal.Hash, id)
 	switch {
 	case at <= v.head.Position:
 		v.late(at, id)
@@ -177,7 +204,8 @@ func (v *verifier) content(seal *auditv1.Seal, fields rawjson.Object) {
 	}
 }
 
-func (v *verifier) end() {
+func (v *verifier) end() *auditv1.Verification {
+	v.leaveBehind()
 	for _, run := range v.skipped {
 		v.fault(Removed, run[0], "", "%s removed", rows(run[0], run[1]))
 	}
@@ -189,6 +217,8 @@ func (v *verifier) end() {
 	case v.signed.Position < last:
 		v.fault(Cut, last, "", "no signature covers the rows after %d: the log was cut short, or its end was rewritten", v.signed.Position)
 	}
+	v.summary.Position, v.summary.Hash = v.head.Position, v.head.Hash
+	return &v.summary
 }
 
 func rows(first, last int64) string {

@@ -5,34 +5,65 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/sallyport-mcp/sallyport/pkg/child"
+	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 )
 
-// FindPostgres returns the directory of PostgreSQL's programs: those that made the data in dir, or else the newest.
+// FindPostgres returns the directory of PostgreSQL's programs: those of the major version that made the data in dir, or else the newest.
 func FindPostgres(dir string) (string, error) {
-	major := "*"
+	installed := installedPostgres()
 	if version, err := os.ReadFile(filepath.Join(dir, "data", "PG_VERSION")); err == nil {
-		major = strings.TrimSpace(string(version))
-	}
-	for _, pattern := range []string{"/usr/lib/postgresql/%s/bin", "/usr/pgsql-%s/bin", "/opt/homebrew/opt/postgresql@%s/bin", "/usr/local/opt/postgresql@%s/bin"} {
-		if found, _ := filepath.Glob(fmt.Sprintf(pattern, major) + "/initdb"); len(found) > 0 {
-			return filepath.Dir(found[len(found)-1]), nil
+		major, _ := strconv.Atoi(strings.TrimSpace(string(version))) // zero is not installed
+		if installed[major] == "" {
+			return "", fmt.Errorf("the database in %s was made by PostgreSQL %d, which is not installed; install that "+
+				"(on Debian or Ubuntu: postgresql-%[2]d) or put its programs on PATH. Then, to move to another version, back up and restore", dir, major)
 		}
+		return installed[major], nil
 	}
-	initdb, err := exec.LookPath("initdb")
-	if err != nil {
+	if len(installed) == 0 {
 		return "", errors.New("the PostgreSQL server is not installed; on Debian or Ubuntu run: sudo apt-get install postgresql (or give --postgres URL)")
 	}
-	initdb, err = filepath.EvalSymlinks(initdb)
-	return filepath.Dir(initdb), err
+	newest := slices.Max(slices.Collect(maps.Keys(installed)))
+	if newest < postgres.OldestMajor {
+		return "", fmt.Errorf("PostgreSQL %d is installed, and Sallyport needs %d or later", newest, postgres.OldestMajor)
+	}
+	return installed[newest], nil
+}
+
+var majorVersion = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
+
+// installedPostgres returns the directory of each major version's programs.
+func installedPostgres() map[int]string {
+	var programs []string
+	if initdb, err := exec.LookPath("initdb"); err == nil {
+		programs = append(programs, initdb)
+	}
+	for _, pattern := range []string{"/usr/lib/postgresql/*", "/usr/pgsql-*", "/opt/homebrew/opt/postgresql@*", "/usr/local/opt/postgresql@*"} {
+		found, _ := filepath.Glob(pattern + "/bin/initdb") // the pattern is sound
+		programs = append(programs, found...)
+	}
+	installed := map[int]string{}
+	for _, initdb := range programs {
+		said, _ := exec.Command(initdb, "--version").Output() // one that does not run names no version
+		resolved, err := filepath.EvalSymlinks(initdb)
+		if version := majorVersion.FindSubmatch(said); version != nil && err == nil {
+			major, _ := strconv.Atoi(string(version[1])) // it is digits
+			installed[major] = filepath.Dir(resolved)
+		}
+	}
+	return installed
 }
 
 // Postgres starts a server in dir, making its data first if there is none, and returns its connection string.

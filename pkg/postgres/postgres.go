@@ -15,7 +15,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sallyport-mcp/sallyport/pkg/telemetry"
@@ -45,23 +44,38 @@ func Configure(url string) (*pgxpool.Config, error) {
 const migrationLock = 0x5a11_9027
 
 // Migrate brings a schema up to date from the folder "migrations" of files. Replicas may call it together.
+//
+// A schema that is ahead of the files is left as it is, so a replica can restart during an upgrade. A migration must therefore keep
+// the release before it working. One that ends that for older releases says which migration they need to know, as in:
+//
+//	COMMENT ON TABLE audit.migrations IS '12';
 func Migrate(ctx context.Context, pool *pgxpool.Pool, schema string, files fs.FS) error {
-	create := fmt.Sprintf("SELECT pg_advisory_xact_lock(%d); CREATE SCHEMA IF NOT EXISTS %s", migrationLock, pgx.Identifier{schema}.Sanitize())
-	if _, err := pool.Exec(ctx, create); err != nil {
+	// The lock is a transaction's, which a pooler keeps on one session. Its connection is not the pool's, which may have only one.
+	holder, err := pgx.ConnectConfig(ctx, pool.Config().ConnConfig)
+	if err != nil {
+		return fmt.Errorf("migrating the schema %s: %w", schema, err)
+	}
+	defer holder.Close(context.WithoutCancel(ctx))
+	locking := fmt.Sprintf("BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0; SELECT pg_advisory_xact_lock(%d)", migrationLock)
+	if _, err := holder.Exec(ctx, locking); err != nil {
+		return fmt.Errorf("waiting to migrate the schema %s: %w", schema, err)
+	}
+	defer holder.Exec(context.WithoutCancel(ctx), "ROLLBACK") //nolint:errcheck // closing ends it too
+	if _, err := pool.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+pgx.Identifier{schema}.Sanitize()); err != nil {
 		return fmt.Errorf("creating the schema %s: %w", schema, err)
 	}
+	return migrateLocked(ctx, pool, schema, files)
+}
+
+func migrateLocked(ctx context.Context, pool *pgxpool.Pool, schema string, files fs.FS) error {
 	migrations, err := fs.Sub(files, "migrations")
-	if err != nil {
-		return err
-	}
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockID(migrationLock), lock.WithLockTimeout(1, 300))
 	if err != nil {
 		return err
 	}
 	db := stdlib.OpenDBFromPool(pool)
 	defer db.Close()
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations,
-		goose.WithTableName(schema+".migrations"), goose.WithSessionLocker(locker))
+	table := schema + ".migrations"
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations, goose.WithTableName(table))
 	if err != nil {
 		return err
 	}
@@ -69,7 +83,12 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool, schema string, files fs.FS
 		return fmt.Errorf("migrating the schema %s: %w", schema, err)
 	}
 	have, known, err := provider.GetVersions(ctx)
-	if err == nil && have > known {
+	if err != nil || have <= known {
+		return err
+	}
+	var needed int64
+	err = pool.QueryRow(ctx, "SELECT coalesce(obj_description($1::text::regclass, 'pg_class'), '0')::bigint", table).Scan(&needed)
+	if err == nil && needed > known {
 		return fmt.Errorf("the schema %s is at version %d and this Sallyport knows only %d: run the newer release", schema, have, known)
 	}
 	return err

@@ -15,7 +15,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 )
 
-func TestReplicasThatStartTogetherMigrateOnceAndAnOlderOneDoesNotStart(t *testing.T) {
+func TestReplicasThatStartTogetherMigrateOnceAndAnOlderOneStartsUnlessItIsShutOut(t *testing.T) {
 	// Under root, PostgreSQL runs as another user, who cannot enter t.TempDir.
 	dir, err := os.MkdirTemp("", "sallyport-postgres")
 	require.NoError(t, err)
@@ -52,5 +52,8 @@ func TestReplicasThatStartTogetherMigrateOnceAndAnOlderOneDoesNotStart(t *testin
 	assert.Equal(t, 1, runs)
 
 	delete(files, "migrations/0002_row.sql")
+	assert.NoError(t, postgres.Migrate(t.Context(), pool, "shop", files))
+	_, err = pool.Exec(t.Context(), "COMMENT ON TABLE shop.migrations IS '2'")
+	require.NoError(t, err)
 	assert.ErrorContains(t, postgres.Migrate(t.Context(), pool, "shop", files), "run the newer release")
 }

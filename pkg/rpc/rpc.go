@@ -46,8 +46,13 @@ func NewClient(transport connect.Transport) *connect.Client {
 	return connect.NewClient(transport, traced, sendCaller, bound)
 }
 
+// recording starts no trace. So what a gateway asks by itself, as when it polls for notices, sends none.
 func recording(ctx context.Context, _ connect.Spec) bool {
-	return telemetry.Exporting() && ctx.Value(directKey{}) == nil
+	if !telemetry.Exporting() || ctx.Value(directKey{}) != nil {
+		return false
+	}
+	info, serving := connect.CallInfoForServerContext(ctx)
+	return telemetry.TraceID(ctx) != "" || serving && info.RequestHeader().Get("traceparent") != ""
 }
 
 func admit(next connect.ServerFunc) connect.ServerFunc {

@@ -35,6 +35,8 @@ type Spec struct {
 	Egress *egress.Policy
 	// Limits that are zero are those of DefaultLimits.
 	Limits Limits
+	// Excess, if there is one, is asked at each measurement. It returns at once, with the remark to stop the sandbox with, or "".
+	Excess func() string
 }
 
 // Mount shows a file or directory at Path. It is bound by descriptor, so what was checked is what is mounted.

@@ -88,7 +88,7 @@ func Start(spec Spec) (*Process, error) {
 		return nil, err
 	}
 	go func() {
-		s.watch(ended, spec.Limits)
+		s.watch(ended, spec.Limits, spec.Excess)
 		close(process.exited)
 	}()
 	return process, nil
@@ -168,12 +168,15 @@ func (s *supervisor) kill() {
 }
 
 // watch returns when the sandbox has ended and holds nothing more.
-func (s *supervisor) watch(ended <-chan struct{}, limits Limits) {
+func (s *supervisor) watch(ended <-chan struct{}, limits Limits, excess func() string) {
 	measure, expired := time.Tick(measureEvery), time.After(limits.Time)
 	for running := true; running; {
 		select {
 		case <-measure:
 			s.stopIf(enforcer.exceeded)
+			if excess != nil {
+				s.stopIf(func(enforcer) string { return excess() })
+			}
 		case <-expired:
 			s.stopIf(func(enforcer) string { return limits.overTime() })
 		case <-ended:

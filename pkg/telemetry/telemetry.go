@@ -4,6 +4,7 @@ package telemetry
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"os"
 	"strings"
@@ -19,6 +20,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/sallyport-mcp/sallyport/pkg/buildinfo"
 )
 
 var exporting atomic.Bool
@@ -42,7 +45,11 @@ func Start(ctx context.Context, service string, level slog.Level) (stop func(), 
 		if err != nil {
 			return nil, err
 		}
-		self, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "sallyport-"+service)), resource.WithFromEnv())
+		self, err := resource.New(ctx, resource.WithHost(), resource.WithAttributes(
+			attribute.String("service.name", "sallyport-"+service),
+			attribute.String("service.version", buildinfo.Version()),
+			attribute.String("service.instance.id", rand.Text()),
+		), resource.WithFromEnv())
 		if err != nil {
 			return nil, err
 		}

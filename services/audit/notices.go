@@ -75,3 +75,6 @@ func (s *Service) Settle(ctx context.Context, req *auditv1.SettleRequest) (*audi
 		Tenant: tenant, Channel: req.Channel, Record: req.Record, Error: printable.Short(req.Error, 500), Pause: min(req.RetryAfter.AsDuration(), time.Hour),
 	})
 }
+
+// CountNotices returns how many notices wait to be sent, in every tenant.
+func (s *Service) CountNotices(ctx context.Context) (int64, error) { return s.store.CountNotices(ctx) }

@@ -19,7 +19,7 @@ VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16);
 -- name: ReadSealed :many
 SELECT sqlc.embed(l), r.seq AS record_seq, r.tenant AS record_tenant, r.at AS record_at, r.body
 FROM audit.links l LEFT JOIN audit.records r ON r.id = l.id
-WHERE l.tenant = @tenant AND l.position > @after AND l.position <= @through
+WHERE l.tenant = @tenant AND l.position > @after AND l.position <= @through AND NOT (SELECT audit.archived(@tenant)) @> l.position
 ORDER BY l.position LIMIT @most;
 
 -- name: ListChannels :many
@@ -75,3 +75,27 @@ SELECT DISTINCT tenant FROM audit.records;
 
 -- name: HasRecord :one
 SELECT EXISTS (SELECT FROM audit.records WHERE id = $1);
+
+-- name: GetCut :one
+SELECT position, anchor FROM audit.cuts WHERE tenant = $1 ORDER BY position DESC LIMIT 1;
+
+-- name: AddCut :exec
+INSERT INTO audit.cuts (tenant, position, anchor, staying)
+SELECT @tenant, @position, @anchor, coalesce(range_agg(int8range(p, p + 1)), '{}') FROM unnest(@staying::bigint[]) AS p;
+
+-- name: GetLinkHash :one
+SELECT hash FROM audit.links WHERE tenant = $1 AND position = $2;
+
+-- name: GetLastSigned :one
+SELECT position, hash FROM audit.links
+WHERE tenant = @tenant AND position > @after AND position <= @through AND signature IS NOT NULL ORDER BY position DESC LIMIT 1;
+
+-- name: GetLastBefore :one
+-- Rows commit out of order, so this is the row before the first of that time or later.
+SELECT coalesce(min(position) - 1, @head::bigint)::bigint FROM audit.links WHERE tenant = @tenant AND at >= @at AND position > @after;
+
+-- name: DropNoticesOfArchived :exec
+DELETE FROM audit.notices n WHERE n.tenant = $1 AND NOT EXISTS (SELECT FROM audit.records r WHERE r.id = n.record);
+
+-- name: CountNotices :one
+SELECT count(*) FROM audit.notices;

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"reflect"
 	"slices"
@@ -70,6 +71,15 @@ func (s *Service) catchUp(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Lag returns for how many seconds the oldest record that is not sealed has waited.
+func (s *Service) Lag(ctx context.Context) (int64, error) {
+	waiting, err := s.store.ListUnsealed(ctx, 1)
+	if len(waiting) == 0 {
+		return 0, err
+	}
+	return int64(time.Since(waiting[0].At).Seconds()), nil
 }
 
 func (s *Service) sealSome(ctx context.Context, queries *store.Queries) (more bool, err error) {
@@ -149,7 +159,11 @@ func (s *Service) GetCheckpoint(ctx context.Context, _ *auditv1.GetCheckpointReq
 // ReadSealed also compares each link with its record, since a link that misdescribes a record hides it from lists.
 func (s *Service) ReadSealed(ctx context.Context, req *auditv1.ReadSealedRequest) (*auditv1.ReadSealedResponse, error) {
 	rows, err := s.store.ReadSealed(ctx, store.ReadSealedParams{Tenant: rpc.Tenant(ctx), After: req.After, Through: req.Through, Most: pageSize})
-	res := &auditv1.ReadSealedResponse{}
+	if err != nil {
+		return nil, fmt.Errorf("reading the chain: %w", err)
+	}
+	cut, err := latestCut(ctx, s.store)
+	res := &auditv1.ReadSealedResponse{Archived: cut.GetPosition()}
 	for _, row := range rows {
 		link := row.AuditLink
 		sealed := &auditv1.SealedRow{Seal: &auditv1.Seal{Position: link.Position, Previous: link.Previous, Hash: link.Hash, Signature: link.Signature}}

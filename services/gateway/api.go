@@ -44,6 +44,7 @@ func (g *Gateway) publicAPI(serving context.Context) (*connect.Server, error) {
 	gatewayv1connect.RegisterConfigServiceHandler(server, g)
 	gatewayv1connect.RegisterNotifyServiceHandler(server, g.courier)
 	gatewayv1connect.RegisterEvidenceServiceHandler(server, evidence.Service{Peers: g.peers, Digest: g.pipeline.Digest})
+	gatewayv1connect.RegisterArchiveServiceHandler(server, evidence.Service{Peers: g.peers})
 	gatewayv1connect.RegisterBrokerServiceHandler(server, brokers.Service{Peers: g.peers, Pipeline: g.pipeline})
 	gatewayv1connect.RegisterWorkflowServiceHandler(server, runs.Runs{Peers: g.peers})
 	gatewayv1connect.RegisterRunServiceHandler(server, runs.Runs{Peers: g.peers})

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net/http"
 	"time"
@@ -28,6 +29,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/authserver"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/counters"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/endpoint"
+	"github.com/sallyport-mcp/sallyport/services/gateway/internal/evidence"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/notify"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/owners"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/peers"
@@ -66,6 +68,11 @@ type Config struct {
 	Private map[string]*netguard.Guard
 	// NoClientDocuments keeps it from fetching the metadata documents of MCP clients.
 	NoClientDocuments bool
+	// AuditRetention is the age at which the log's rows go to files in AuditArchives. Zero is never.
+	AuditRetention time.Duration
+	AuditArchives  string
+	// Room, if there is one, returns why no call may add to the database's disk. Its words are for anybody.
+	Room func() error
 	// Replica is nil for a gateway that runs alone.
 	Replica *Replica
 }
@@ -86,11 +93,12 @@ type Gateway struct {
 	transports map[string]connect.Transport
 	courier    *notify.Courier
 	signIn     authserver.Server
+	room       func() error
 }
 
 // New returns a gateway. When ctx ends it starts to drain: it is no longer ready, and those who wait are answered.
 func New(ctx context.Context, config Config) (*Gateway, error) {
-	g := &Gateway{peers: peers.New(config.Transports, config.Bell), mcp: http.NewServeMux(), transports: config.Transports}
+	g := &Gateway{peers: peers.New(config.Transports, config.Bell), mcp: http.NewServeMux(), transports: config.Transports, room: config.Room}
 	g.peers.ValuesKey = config.Key.Derive("conversation values")
 	g.peers.Counters = counters.Redis{Client: config.Redis}
 	var owned *owners.Owners
@@ -104,7 +112,11 @@ func New(ctx context.Context, config Config) (*Gateway, error) {
 		Counters: g.peers.Counters, Turns: &turns.Queue{Redis: config.Redis, Bell: config.Bell}, Alone: owned == nil,
 		Parked: func(ctx context.Context, token, handle string) { owned.Note(ctx, owners.Handle(token, handle)) },
 		Key:    config.Key, RefusalsPerMinute: config.Limits.Refusals, MaxRequest: config.Limits.Request, PublicURL: config.PublicURL,
+		Room: config.Room,
 	})
+	if config.AuditRetention > 0 {
+		go evidence.Service{Peers: g.peers}.Retain(ctx, config.AuditArchives, config.AuditRetention)
+	}
 	g.courier = &notify.Courier{Peers: g.peers, PublicURL: config.PublicURL, Private: config.Private}
 	go g.courier.Run(ctx)
 	g.signIn = authserver.Server{
@@ -137,10 +149,10 @@ func New(ctx context.Context, config Config) (*Gateway, error) {
 	for _, pattern := range endpoint.Patterns() {
 		front.Handle(endpoint.MetadataPath+pattern, underOwnHost(config.Hosts, cors.AllowAll().Handler(http.HandlerFunc(tools.Metadata))))
 	}
-	// Probes come under any name, and learn nothing.
+	// Probes come under any name, and learn no more than a refused call would.
 	front.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		if err := cmp.Or(ctx.Err(), g.Ready(r.Context())); err != nil {
-			http.Error(w, "not ready", http.StatusServiceUnavailable)
+			http.Error(w, "not ready"+g.publicReason(err), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ready\n")
@@ -165,8 +177,28 @@ func (g *Gateway) Forwarded() http.Handler {
 	})
 }
 
-// Ready returns nil if every service can be reached, and the database and the proxy answer.
+func (g *Gateway) publicReason(err error) string {
+	if down, ok := errors.AsType[rpc.Unreachable](err); ok {
+		return ": the " + down.Service + " service is unavailable"
+	}
+	if full := g.hasRoom(); full != nil {
+		return ": " + full.Error()
+	}
+	return ""
+}
+
+func (g *Gateway) hasRoom() error {
+	if g.room == nil {
+		return nil
+	}
+	return g.room()
+}
+
+// Ready returns nil if every service can be reached, the database and the proxy answer, and the disk has room.
 func (g *Gateway) Ready(ctx context.Context) error {
+	if err := g.hasRoom(); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	for _, transport := range g.transports {

@@ -84,6 +84,7 @@ func authenticate(ctx context.Context, queries *store.Queries, hashed []byte, or
 		return nil, errUnknownToken
 	}
 	caller.PersonId, caller.PersonGroups, caller.Scope = row.PersonID, person.GetGroups(), row.Scope
+	caller.Collector = row.Collector
 	switch row.Kind {
 	case terms.User:
 		caller.Person, caller.Role, caller.Groups = row.Name, person.Role, person.Groups

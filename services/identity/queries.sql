@@ -86,8 +86,8 @@ UNION ALL
 SELECT a.name FROM identity.agents a WHERE a.tenant = $1 AND @kind::text = 'agent';
 
 -- name: CreateToken :exec
-INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, client, expires_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, now() + sqlc.narg(expires_in)::interval);
+INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, client, collector, expires_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, now() + sqlc.narg(expires_in)::interval);
 
 -- name: ListTokens :many
 SELECT sqlc.embed(t), whose.person::text FROM identity.tokens t
@@ -125,7 +125,7 @@ UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 AND 
 
 -- name: Authenticate :one
 SELECT t.id, t.tenant, t.kind, t.name, t.issued_by, t.origin, t.run, t.server, a.id AS agent_id, a.servers, u.name AS person, u.role, u.groups,
-  u.listed, u.claimed_groups, a.per_user, a.owner, t.initiator, t.expires_at, t.scope, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
+  u.listed, u.claimed_groups, a.per_user, a.owner, t.initiator, t.expires_at, t.scope, t.collector, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
 FROM identity.tokens t
 JOIN identity.tenants n ON n.name = t.tenant
 LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name

@@ -49,7 +49,10 @@ func (s *Service) CreateToken(ctx context.Context, req *identityv1.CreateTokenRe
 	if req.Scope != nil && token.Kind != terms.Service {
 		return nil, connect.NewError(connect.CodeInvalidArgument, "a scope goes only with a service")
 	}
-	token.Scope = req.GetScope()
+	if req.Collector && (token.Kind != terms.Service || req.Scope != nil) {
+		return nil, connect.NewError(connect.CodeInvalidArgument, "a collector is a service, and has no scope")
+	}
+	token.Scope, token.Collector = req.GetScope(), req.Collector
 	if req.ExpiresIn != nil {
 		token.ExpiresIn = new(req.ExpiresIn.AsDuration())
 	}
@@ -97,6 +100,8 @@ func mint(ctx context.Context, tx pgx.Tx, token store.CreateTokenParams) (*ident
 	}
 	record := tokenRecord(terms.Created, token.ID, token.Kind, token.Name)
 	switch {
+	case token.Collector:
+		record.Reason += ", only to read the log"
 	case token.Scope != "":
 		record.Reason += ", within the scope " + token.Scope
 	case token.Client != "":
@@ -184,6 +189,6 @@ func describeToken(row store.IdentityToken, person string) *identityv1.Token {
 	return &identityv1.Token{
 		Id: row.ID, Kind: row.Kind, Name: row.Name, IssuedBy: row.IssuedBy, Origin: row.Origin, CreatedAt: timestamppb.New(row.CreatedAt),
 		ExpiresAt: postgres.Timestamp(row.ExpiresAt), RevokedAt: postgres.Timestamp(row.RevokedAt), Server: row.Server,
-		Person: person, Scope: row.Scope, Run: row.Run, Client: row.Client,
+		Person: person, Scope: row.Scope, Collector: row.Collector, Run: row.Run, Client: row.Client,
 	}
 }

@@ -8,8 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/sallyport-mcp/sallyport/pkg/egress"
 	"github.com/sallyport-mcp/sallyport/pkg/sandbox"
+	"github.com/sallyport-mcp/sallyport/pkg/telemetry"
 	"github.com/sallyport-mcp/sallyport/services/proxy/internal/program"
 )
 
@@ -38,6 +41,10 @@ func (l *launched) close() {
 // launch starts a prepared program under a definition's mounts and environment. Its errors are in the proxy's own words.
 func (d *dialer) launch(ctx context.Context, prepared *program.Program) (*launched, error) {
 	s, tenant, target := d.service, d.tenant, d.target
+	if trace.SpanFromContext(ctx).IsRecording() {
+		_, span := telemetry.Span(ctx, "sandbox.start")
+		defer span.End()
+	}
 	definition := target.GetDefinition()
 	spec := sandbox.Spec{Command: prepared.Command, Mounts: prepared.Mounts, Limits: s.config.Sandbox}
 	// A server with no egress has a policy too, so that what it tries is reported.
@@ -48,7 +55,10 @@ func (d *dialer) launch(ctx context.Context, prepared *program.Program) (*launch
 		if err != nil {
 			return nil, err
 		}
-		spec.Home = home
+		if excess := s.meter.Admit(home); excess != "" {
+			return nil, errors.New(excess)
+		}
+		spec.Home, spec.Excess = home, func() string { return s.meter.Excess(home) }
 	}
 	spec.Env = prepared.Environment(definition.Env, target.Secrets)
 	allowlist := sandbox.Allowlist{Allowed: s.config.Mounts[tenant], Hidden: s.config.Hidden}

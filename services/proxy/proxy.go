@@ -8,8 +8,10 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect/v2"
 
@@ -20,6 +22,7 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/upstream"
 	"github.com/sallyport-mcp/sallyport/services/internal/budget"
 	"github.com/sallyport-mcp/sallyport/services/proxy/internal/check"
+	"github.com/sallyport-mcp/sallyport/services/proxy/internal/homes"
 	"github.com/sallyport-mcp/sallyport/services/proxy/internal/program"
 	"github.com/sallyport-mcp/sallyport/services/proxy/internal/slots"
 )
@@ -39,8 +42,10 @@ type Config struct {
 	Private netguard.Tenants
 
 	MaxSandboxes int
-	Sandbox      sandbox.Limits
-	Limits       upstream.Limits
+	// MaxHome is in bytes.
+	MaxHome int
+	Sandbox sandbox.Limits
+	Limits  upstream.Limits
 }
 
 // largeResults is how many results of the largest size the proxy holds at once.
@@ -57,6 +62,7 @@ type Service struct {
 	// results is the memory for the large messages that have been read from servers and not yet sent on.
 	results    *budget.Budget
 	programs   *program.Preparer
+	meter      *homes.Meter
 	transports sync.Map
 }
 
@@ -72,11 +78,26 @@ func Register(server *connect.Server, config Config) (*Service, error) {
 	}
 	service := &Service{
 		config: config, checker: check.New(config.Root), slots: slots.New(config.MaxSandboxes), results: budget.New(largeResults * config.Limits.Result),
+		meter: &homes.Meter{Limit: config.MaxHome},
 		// No tenant's name starts with a dot.
 		programs: &program.Preparer{Packages: filepath.Join(config.Homes, ".packages"), Hidden: config.Hidden},
 	}
 	proxyv1connect.RegisterProxyServiceHandler(server, service)
 	return service, nil
+}
+
+// Tidy removes the packages that are no longer used, daily until ctx ends.
+func (s *Service) Tidy(ctx context.Context) {
+	for {
+		if err := s.programs.RemoveUnused(time.Now()); err != nil {
+			slog.WarnContext(ctx, "removing unused packages failed", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(24 * time.Hour):
+		}
+	}
 }
 
 // Ready answers, which it could not if the sandbox had failed.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	registryv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1"
@@ -66,4 +67,9 @@ func (s *Service) noteStartFailure(ctx context.Context, req *registryv1.ObserveR
 	return s.store.SetStartFailure(ctx, store.SetStartFailureParams{
 		Tenant: rpc.Tenant(ctx), Name: req.Server, DefinitionDigest: req.DefinitionDigest, StartFailure: []byte(req.StartFailure),
 	})
+}
+
+// CountDrifted returns how many servers have drifted, in every tenant.
+func CountDrifted(ctx context.Context, pool *pgxpool.Pool) (int64, error) {
+	return store.New(pool).CountDrifted(ctx)
 }

@@ -158,3 +158,6 @@ FROM registry.tools
 WHERE tenant = $1 AND server = ANY(@servers::text[]) AND (server, position) > (@after_server::text, @after_position::integer)
 ORDER BY server, position
 LIMIT @page_size;
+
+-- name: CountDrifted :one
+SELECT count(*) FROM registry.servers WHERE drift IS NOT NULL;

@@ -9,6 +9,8 @@ func TokenBound(token *identityv1.Token) string {
 		return "server " + token.Server
 	case token.Client != "":
 		return "client " + token.Client
+	case token.Collector:
+		return "reading the log"
 	case token.Scope != "":
 		return "scope " + token.Scope
 	}

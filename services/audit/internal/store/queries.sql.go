@@ -8,6 +8,28 @@ import (
 	"time"
 )
 
+const addCut = `-- name: AddCut :exec
+INSERT INTO audit.cuts (tenant, position, anchor, staying)
+SELECT $1, $2, $3, coalesce(range_agg(int8range(p, p + 1)), '{}') FROM unnest($4::bigint[]) AS p
+`
+
+type AddCutParams struct {
+	Tenant   string
+	Position int64
+	Anchor   []byte
+	Staying  []int64
+}
+
+func (q *Queries) AddCut(ctx context.Context, arg AddCutParams) error {
+	_, err := q.db.Exec(ctx, addCut,
+		arg.Tenant,
+		arg.Position,
+		arg.Anchor,
+		arg.Staying,
+	)
+	return err
+}
+
 type AddLinksParams struct {
 	Position  int64
 	Seq       int64
@@ -25,6 +47,17 @@ type AddLinksParams struct {
 	Previous  []byte
 	Hash      []byte
 	Signature []byte
+}
+
+const countNotices = `-- name: CountNotices :one
+SELECT count(*) FROM audit.notices
+`
+
+func (q *Queries) CountNotices(ctx context.Context) (int64, error) {
+	row := q.db.QueryRow(ctx, countNotices)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
 }
 
 const deleteChannel = `-- name: DeleteChannel :exec
@@ -50,6 +83,15 @@ func (q *Queries) DropAllNotices(ctx context.Context) error {
 	return err
 }
 
+const dropNoticesOfArchived = `-- name: DropNoticesOfArchived :exec
+DELETE FROM audit.notices n WHERE n.tenant = $1 AND NOT EXISTS (SELECT FROM audit.records r WHERE r.id = n.record)
+`
+
+func (q *Queries) DropNoticesOfArchived(ctx context.Context, tenant string) error {
+	_, err := q.db.Exec(ctx, dropNoticesOfArchived, tenant)
+	return err
+}
+
 const dropOldNotices = `-- name: DropOldNotices :execrows
 DELETE FROM audit.notices WHERE tenant = $1 AND channel = $2 AND created_at < now() - interval '1 day'
 `
@@ -67,6 +109,22 @@ func (q *Queries) DropOldNotices(ctx context.Context, arg DropOldNoticesParams) 
 	return result.RowsAffected(), nil
 }
 
+const getCut = `-- name: GetCut :one
+SELECT position, anchor FROM audit.cuts WHERE tenant = $1 ORDER BY position DESC LIMIT 1
+`
+
+type GetCutRow struct {
+	Position int64
+	Anchor   []byte
+}
+
+func (q *Queries) GetCut(ctx context.Context, tenant string) (GetCutRow, error) {
+	row := q.db.QueryRow(ctx, getCut, tenant)
+	var i GetCutRow
+	err := row.Scan(&i.Position, &i.Anchor)
+	return i, err
+}
+
 const getHead = `-- name: GetHead :one
 SELECT position, hash FROM audit.links WHERE tenant = $1 ORDER BY position DESC LIMIT 1
 `
@@ -81,6 +139,69 @@ func (q *Queries) GetHead(ctx context.Context, tenant string) (GetHeadRow, error
 	var i GetHeadRow
 	err := row.Scan(&i.Position, &i.Hash)
 	return i, err
+}
+
+const getLastBefore = `-- name: GetLastBefore :one
+SELECT coalesce(min(position) - 1, $1::bigint)::bigint FROM audit.links WHERE tenant = $2 AND at >= $3 AND position > $4
+`
+
+type GetLastBeforeParams struct {
+	Head   int64
+	Tenant string
+	At     time.Time
+	After  int64
+}
+
+// Rows commit out of order, so this is the row before the first of that time or later.
+func (q *Queries) GetLastBefore(ctx context.Context, arg GetLastBeforeParams) (int64, error) {
+	row := q.db.QueryRow(ctx, getLastBefore,
+		arg.Head,
+		arg.Tenant,
+		arg.At,
+		arg.After,
+	)
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const getLastSigned = `-- name: GetLastSigned :one
+SELECT position, hash FROM audit.links
+WHERE tenant = $1 AND position > $2 AND position <= $3 AND signature IS NOT NULL ORDER BY position DESC LIMIT 1
+`
+
+type GetLastSignedParams struct {
+	Tenant  string
+	After   int64
+	Through int64
+}
+
+type GetLastSignedRow struct {
+	Position int64
+	Hash     []byte
+}
+
+func (q *Queries) GetLastSigned(ctx context.Context, arg GetLastSignedParams) (GetLastSignedRow, error) {
+	row := q.db.QueryRow(ctx, getLastSigned, arg.Tenant, arg.After, arg.Through)
+	var i GetLastSignedRow
+	err := row.Scan(&i.Position, &i.Hash)
+	return i, err
+}
+
+const getLinkHash = `-- name: GetLinkHash :one
+SELECT hash FROM audit.links WHERE tenant = $1 AND position = $2
+`
+
+type GetLinkHashParams struct {
+	Tenant   string
+	Position int64
+}
+
+func (q *Queries) GetLinkHash(ctx context.Context, arg GetLinkHashParams) ([]byte, error) {
+	row := q.db.QueryRow(ctx, getLinkHash, arg.Tenant, arg.Position)
+	var hash []byte
+	err := row.Scan(&hash)
+	return hash, err
 }
 
 const hasRecord = `-- name: HasRecord :one
@@ -342,7 +463,7 @@ func (q *Queries) QueueNotices(ctx context.Context, arg QueueNoticesParams) erro
 const readSealed = `-- name: ReadSealed :many
 SELECT l.position, l.seq, l.at, l.id, l.tenant, l.kind, l.decision, l.caller, l.server, l.tool, l.run, l.people, l.topic, l.previous, l.hash, l.signature, r.seq AS record_seq, r.tenant AS record_tenant, r.at AS record_at, r.body
 FROM audit.links l LEFT JOIN audit.records r ON r.id = l.id
-WHERE l.tenant = $1 AND l.position > $2 AND l.position <= $3
+WHERE l.tenant = $1 AND l.position > $2 AND l.position <= $3 AND NOT (SELECT audit.archived($1)) @> l.position
 ORDER BY l.position LIMIT $4
 `
 

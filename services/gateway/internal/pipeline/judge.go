@@ -34,6 +34,8 @@ const (
 // judged is a call with the chain's verdict, which is nil if it did not get that far.
 type judged struct {
 	*loaded
+	// ending is what metrics count a stopped call as, if that is not its decision.
+	ending  string
 	verdict *policyv1.DecideResponse
 	// binding is the one that the verdict is about, if any. credential is nil if that has no grant.
 	binding    *workflowv1.Binding

@@ -93,6 +93,7 @@ func (p *Pipeline) CompletePermit(ctx context.Context, req *gatewayv1.CompleteRe
 	case req.IsError:
 		row.Reason += " with an error"
 	}
+	observeOutcome(ctx, row)
 	if permit.Ref == "" {
 		return p.Peers.Journal.Append(ctx, row)
 	}

@@ -25,6 +25,9 @@ import (
 
 // Config is what the pipeline needs.
 type Config struct {
+	// Room, if there is one, returns why no call may add to the database's disk.
+	Room func() error
+
 	Peers *peers.Peers
 	// Snapshots may be provisional. What must never be, reads from Live.
 	Snapshots, Live snapshot.Source
@@ -120,6 +123,9 @@ func (p *Pipeline) attempt(ctx context.Context, c *call, current bool) (*commonv
 		return nil, err
 	}
 	ctx = l.actingFor(ctx)
+	if refusal := p.refuseWithoutRoom(ctx, l); refusal != nil {
+		return refusal, nil
+	}
 	if err != nil {
 		return p.stop(ctx, &judged{loaded: l}, err)
 	}
@@ -131,7 +137,7 @@ func (p *Pipeline) attempt(ctx context.Context, c *call, current bool) (*commonv
 	if err != nil {
 		return p.stop(ctx, j, err)
 	}
-	return p.runnerFor(sure).run(ctx, sure), nil // which settles it too
+	return p.runnerFor(ctx, sure).run(ctx, sure), nil // which settles it too
 }
 
 // Flush waits for the calls in flight and their outcome rows, until ctx ends.

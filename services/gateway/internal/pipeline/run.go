@@ -25,11 +25,11 @@ type runner interface {
 	run(context.Context, *committed) *commonv1.Reply
 }
 
-func (p *Pipeline) runnerFor(c *committed) runner {
+func (p *Pipeline) runnerFor(ctx context.Context, c *committed) runner {
 	if c.seen.Mocked() {
 		return mockRunner{p}
 	}
-	decisions.WithLabelValues(string(allowed)).Inc()
+	observeDecision(ctx, c.allowedRow)
 	if c.definition().Broker {
 		return permitRunner{p}
 	}

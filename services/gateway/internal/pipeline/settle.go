@@ -39,6 +39,9 @@ func (s *settlement) settle(ctx context.Context, outcome flight.Outcome) *common
 		s.learnFrom(ctx, c, outcome.Reply)
 	}
 	row := c.outcomeRow(outcome)
+	if !c.seen.Mocked() {
+		observeOutcome(ctx, row)
+	}
 	switch {
 	case c.claim != nil:
 		s.completing = s.complete(ctx, c.claim, outcome.Reply, row)

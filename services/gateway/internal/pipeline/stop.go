@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,6 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
@@ -23,11 +22,6 @@ import (
 	"github.com/sallyport-mcp/sallyport/services/internal/verdict"
 	"github.com/sallyport-mcp/sallyport/services/internal/words"
 )
-
-// No label holds a name that a caller or a tenant chooses.
-var decisions = promauto.NewCounterVec(prometheus.CounterOpts{
-	Name: "sallyport_decisions_total", Help: "Calls by what was decided: allowed, denied or held.",
-}, []string{"decision"})
 
 // These are the reasons for which a call stops, beside a service's refusal or failure.
 var (
@@ -108,12 +102,27 @@ func (p *Pipeline) failClosed(ctx context.Context, j *judged, err error) *common
 		if limited := p.throttle(ctx, j); limited != nil {
 			return limited
 		}
+	} else {
+		j.ending = fault
 	}
 	row := j.row(denied)
 	row.Policy, row.Reason = "", reasonFor(ctx, err)
 	reply := mcpreply.Refused(row.Reason)
 	p.recordStopped(ctx, j, row)
 	return reply
+}
+
+// refuseWithoutRoom writes no row, since that would take what the operator needs to mend things.
+func (p *Pipeline) refuseWithoutRoom(ctx context.Context, l *loaded) *commonv1.Reply {
+	if p.Room == nil {
+		return nil
+	}
+	err := p.Room()
+	if err == nil {
+		return nil
+	}
+	countEnding(ctx, l.definition().GetName(), fault)
+	return mcpreply.Refused(err.Error() + "; tell the user")
 }
 
 // Refusal words a service's error as the refusal of a built-in tool.
@@ -145,7 +154,8 @@ func (p *Pipeline) recordStopped(ctx context.Context, j *judged, row *auditv1.Re
 	if j.seen.Mocked() {
 		_, err = p.Peers.Mock.Note(ctx, &mockv1.NoteRequest{Call: j.transcriptLine(row)})
 	} else {
-		decisions.WithLabelValues(row.Decision).Inc()
+		observeDecision(ctx, row)
+		countEnding(ctx, j.definition().GetName(), cmp.Or(j.ending, row.Decision))
 		err = p.Peers.Journal.Append(ctx, row)
 	}
 	if err != nil {

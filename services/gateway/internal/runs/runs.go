@@ -23,7 +23,10 @@ func (r Runs) StartRun(ctx context.Context, req *gatewayv1.StartRunRequest) (*ga
 	if err != nil {
 		return nil, err
 	}
-	if !workflow.Draft {
+	if req.Dry && len(workflow.Mocks) == 0 {
+		return nil, connect.NewError(connect.CodeFailedPrecondition, "the workflow has no mocks, so its calls would be real; give it mocks first")
+	}
+	if !workflow.Draft && !req.Dry {
 		workflow.Mocks, workflow.Live = nil, nil
 	}
 	problems, err := r.CheckMocks(ctx, "graph", workflow, tools)
@@ -48,7 +51,7 @@ func (r Runs) StartRun(ctx context.Context, req *gatewayv1.StartRunRequest) (*ga
 // source returns what a run copies, and the tools that it may bind. Tags narrow a graph's designer, not a saved workflow's initiator.
 func (r Runs) source(ctx context.Context, req *gatewayv1.StartRunRequest) (*workflowv1.Workflow, []*registryv1.Tool, error) {
 	if own := req.GetGraph(); own != nil {
-		if !own.Draft && len(own.Mocks) > 0 {
+		if !own.Draft && !req.Dry && len(own.Mocks) > 0 {
 			return nil, nil, connect.NewError(connect.CodeInvalidArgument, "the graph has mocks and is not a draft, so its calls would be real; set draft, or leave the mocks out")
 		}
 		tools, err := r.listable(ctx, Servers(own))

@@ -41,6 +41,7 @@ type IdentityToken struct {
 	Origin    string
 	Scope     string
 	Client    string
+	Collector bool
 }
 
 type IdentityUser struct {

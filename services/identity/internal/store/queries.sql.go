@@ -41,7 +41,7 @@ func (q *Queries) AddClientSecret(ctx context.Context, arg AddClientSecretParams
 
 const authenticate = `-- name: Authenticate :one
 SELECT t.id, t.tenant, t.kind, t.name, t.issued_by, t.origin, t.run, t.server, a.id AS agent_id, a.servers, u.name AS person, u.role, u.groups,
-  u.listed, u.claimed_groups, a.per_user, a.owner, t.initiator, t.expires_at, t.scope, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
+  u.listed, u.claimed_groups, a.per_user, a.owner, t.initiator, t.expires_at, t.scope, t.collector, coalesce(u.id::text, '')::text AS person_id, n.quota, n.sign_on
 FROM identity.tokens t
 JOIN identity.tenants n ON n.name = t.tenant
 LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name
@@ -71,6 +71,7 @@ type AuthenticateRow struct {
 	Initiator     string
 	ExpiresAt     *time.Time
 	Scope         string
+	Collector     bool
 	PersonID      string
 	Quota         []byte
 	SignOn        []byte
@@ -100,6 +101,7 @@ func (q *Queries) Authenticate(ctx context.Context, hash []byte) (AuthenticateRo
 		&i.Initiator,
 		&i.ExpiresAt,
 		&i.Scope,
+		&i.Collector,
 		&i.PersonID,
 		&i.Quota,
 		&i.SignOn,
@@ -228,8 +230,8 @@ func (q *Queries) CreateTenant(ctx context.Context, name string) (int64, error) 
 }
 
 const createToken = `-- name: CreateToken :exec
-INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, client, expires_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, now() + $13::interval)
+INSERT INTO identity.tokens (id, tenant, hash, kind, name, issued_by, run, initiator, origin, server, scope, client, collector, expires_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, now() + $14::interval)
 `
 
 type CreateTokenParams struct {
@@ -245,6 +247,7 @@ type CreateTokenParams struct {
 	Server    string
 	Scope     string
 	Client    string
+	Collector bool
 	ExpiresIn *time.Duration
 }
 
@@ -262,6 +265,7 @@ func (q *Queries) CreateToken(ctx context.Context, arg CreateTokenParams) error 
 		arg.Server,
 		arg.Scope,
 		arg.Client,
+		arg.Collector,
 		arg.ExpiresIn,
 	)
 	return err
@@ -656,7 +660,7 @@ func (q *Queries) ListAgents(ctx context.Context, tenant string) ([]IdentityAgen
 }
 
 const listJustRevokedTokens = `-- name: ListJustRevokedTokens :many
-SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope, client FROM identity.tokens
+SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope, client, collector FROM identity.tokens
 WHERE tenant = $1 AND revoked_at = now() AND (expires_at IS NULL OR expires_at > now()) ORDER BY created_at, id
 `
 
@@ -686,6 +690,7 @@ func (q *Queries) ListJustRevokedTokens(ctx context.Context, tenant string) ([]I
 			&i.Origin,
 			&i.Scope,
 			&i.Client,
+			&i.Collector,
 		); err != nil {
 			return nil, err
 		}
@@ -846,7 +851,7 @@ func (q *Queries) ListTenants(ctx context.Context) ([]ListTenantsRow, error) {
 }
 
 const listTokens = `-- name: ListTokens :many
-SELECT t.id, t.tenant, t.hash, t.kind, t.name, t.issued_by, t.created_at, t.expires_at, t.revoked_at, t.server, t.run, t.initiator, t.origin, t.scope, t.client, whose.person::text FROM identity.tokens t
+SELECT t.id, t.tenant, t.hash, t.kind, t.name, t.issued_by, t.created_at, t.expires_at, t.revoked_at, t.server, t.run, t.initiator, t.origin, t.scope, t.client, t.collector, whose.person::text FROM identity.tokens t
 LEFT JOIN identity.agents a ON t.kind IN ('agent', 'broker', 'code') AND a.tenant = t.tenant AND a.name = t.name,
 LATERAL (SELECT CASE WHEN t.kind = 'user' THEN t.name WHEN t.initiator <> '' THEN t.initiator ELSE coalesce(a.owner, '') END AS person) whose
 WHERE t.tenant = $1 AND $2::text IN ('', t.id) AND $3::text IN ('', t.kind) AND $4::text IN ('', whose.person)
@@ -912,6 +917,7 @@ func (q *Queries) ListTokens(ctx context.Context, arg ListTokensParams) ([]ListT
 			&i.IdentityToken.Origin,
 			&i.IdentityToken.Scope,
 			&i.IdentityToken.Client,
+			&i.IdentityToken.Collector,
 			&i.WhosePerson,
 		); err != nil {
 			return nil, err
@@ -972,7 +978,7 @@ func (q *Queries) LockQuota(ctx context.Context, name string) ([]byte, error) {
 }
 
 const lockToken = `-- name: LockToken :one
-SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope, client FROM identity.tokens WHERE tenant = $1 AND id = $2 FOR UPDATE
+SELECT id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope, client, collector FROM identity.tokens WHERE tenant = $1 AND id = $2 FOR UPDATE
 `
 
 type LockTokenParams struct {
@@ -999,12 +1005,13 @@ func (q *Queries) LockToken(ctx context.Context, arg LockTokenParams) (IdentityT
 		&i.Origin,
 		&i.Scope,
 		&i.Client,
+		&i.Collector,
 	)
 	return i, err
 }
 
 const revokeToken = `-- name: RevokeToken :one
-UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 RETURNING id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope, client
+UPDATE identity.tokens SET revoked_at = now() WHERE tenant = $1 AND id = $2 RETURNING id, tenant, hash, kind, name, issued_by, created_at, expires_at, revoked_at, server, run, initiator, origin, scope, client, collector
 `
 
 type RevokeTokenParams struct {
@@ -1031,6 +1038,7 @@ func (q *Queries) RevokeToken(ctx context.Context, arg RevokeTokenParams) (Ident
 		&i.Origin,
 		&i.Scope,
 		&i.Client,
+		&i.Collector,
 	)
 	return i, err
 }

@@ -38,6 +38,7 @@ type recipe struct {
 // them already. A tree gets its name only when it is whole, and never changes afterwards.
 func (j *job) install(ctx context.Context, program *Program, r recipe) (string, error) {
 	tree := filepath.Join(j.dir, digest(append(r.key, r.packages...)...))
+	noteUse(tree, time.Now())
 	if _, err := os.Stat(tree); err != nil {
 		if err := j.build(ctx, r, tree); err != nil {
 			return "", fmt.Errorf("installing %s failed: %w", printable.List(r.packages, 5), err)

@@ -36,6 +36,17 @@ func (q *Queries) ClearStartFailure(ctx context.Context, arg ClearStartFailurePa
 	return err
 }
 
+const countDrifted = `-- name: CountDrifted :one
+SELECT count(*) FROM registry.servers WHERE drift IS NOT NULL
+`
+
+func (q *Queries) CountDrifted(ctx context.Context) (int64, error) {
+	row := q.db.QueryRow(ctx, countDrifted)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
 const countRemoval = `-- name: CountRemoval :exec
 INSERT INTO registry.removed_servers AS r (tenant, name, count) VALUES ($1, $2, 1)
 ON CONFLICT (tenant, name) DO UPDATE SET count = r.count + 1

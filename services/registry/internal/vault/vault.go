@@ -50,7 +50,12 @@ func Open(allow []string) (*Vault, error) {
 		return nil, errors.New("--allow-vault needs VAULT_ADDR, and either VAULT_TOKEN or VAULT_ROLE_ID with VAULT_SECRET_ID")
 	}
 	config := api.DefaultConfig()
-	config.MaxRetries, config.Timeout = 0, timeout
+	config.Timeout = timeout
+	// A standby that has not caught up answers 412. Nothing else is tried again, so a call does not wait for a Vault that is down.
+	config.MaxRetries, config.MinRetryWait, config.MaxRetryWait = 3, 100*time.Millisecond, 300*time.Millisecond
+	config.CheckRetry = func(_ context.Context, res *http.Response, err error) (bool, error) {
+		return err == nil && res.StatusCode == http.StatusPreconditionFailed, err
+	}
 	var err error
 	if v.client, err = api.NewClient(config); err != nil {
 		return nil, fmt.Errorf("the VAULT_ variables are not valid: %w", err)

@@ -1498,8 +1498,10 @@ func (x *ReadSealedRequest) GetThrough() int64 {
 }
 
 type ReadSealedResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rows          []*SealedRow           `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rows  []*SealedRow           `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	// The last row that had been archived once the page was read.
+	Archived      int64 `protobuf:"varint,2,opt,name=archived,proto3" json:"archived,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1541,6 +1543,371 @@ func (x *ReadSealedResponse) GetRows() []*SealedRow {
 	return nil
 }
 
+func (x *ReadSealedResponse) GetArchived() int64 {
+	if x != nil {
+		return x.Archived
+	}
+	return 0
+}
+
+// With no field, it asks for all that the database has.
+type GetPartRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Part:
+	//
+	//	*GetPartRequest_After
+	//	*GetPartRequest_Since
+	//	*GetPartRequest_Before
+	Part          isGetPartRequest_Part `protobuf_oneof:"part"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPartRequest) Reset() {
+	*x = GetPartRequest{}
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPartRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPartRequest) ProtoMessage() {}
+
+func (x *GetPartRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPartRequest.ProtoReflect.Descriptor instead.
+func (*GetPartRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GetPartRequest) GetPart() isGetPartRequest_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+func (x *GetPartRequest) GetAfter() int64 {
+	if x != nil {
+		if x, ok := x.Part.(*GetPartRequest_After); ok {
+			return x.After
+		}
+	}
+	return 0
+}
+
+func (x *GetPartRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		if x, ok := x.Part.(*GetPartRequest_Since); ok {
+			return x.Since
+		}
+	}
+	return nil
+}
+
+func (x *GetPartRequest) GetBefore() *timestamppb.Timestamp {
+	if x != nil {
+		if x, ok := x.Part.(*GetPartRequest_Before); ok {
+			return x.Before
+		}
+	}
+	return nil
+}
+
+type isGetPartRequest_Part interface {
+	isGetPartRequest_Part()
+}
+
+type GetPartRequest_After struct {
+	// The rows after this position.
+	After int64 `protobuf:"varint,1,opt,name=after,proto3,oneof"`
+}
+
+type GetPartRequest_Since struct {
+	// The rows from the first one of this time or later.
+	Since *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3,oneof"`
+}
+
+type GetPartRequest_Before struct {
+	// The signed stretches, not yet archived, that are wholly before this time.
+	Before *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=before,proto3,oneof"`
+}
+
+func (*GetPartRequest_After) isGetPartRequest_Part() {}
+
+func (*GetPartRequest_Since) isGetPartRequest_Part() {}
+
+func (*GetPartRequest_Before) isGetPartRequest_Part() {}
+
+type GetPartResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if the part starts at row 1.
+	Anchor  *Anchor `protobuf:"bytes,1,opt,name=anchor,proto3" json:"anchor,omitempty"`
+	Through int64   `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	// As in ReadSealedResponse.
+	Archived int64 `protobuf:"varint,3,opt,name=archived,proto3" json:"archived,omitempty"`
+	// The log's key, and the deployment's root certificate.
+	Key           []byte `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	Root          []byte `protobuf:"bytes,5,opt,name=root,proto3" json:"root,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPartResponse) Reset() {
+	*x = GetPartResponse{}
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPartResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPartResponse) ProtoMessage() {}
+
+func (x *GetPartResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPartResponse.ProtoReflect.Descriptor instead.
+func (*GetPartResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *GetPartResponse) GetAnchor() *Anchor {
+	if x != nil {
+		return x.Anchor
+	}
+	return nil
+}
+
+func (x *GetPartResponse) GetThrough() int64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *GetPartResponse) GetArchived() int64 {
+	if x != nil {
+		return x.Archived
+	}
+	return 0
+}
+
+func (x *GetPartResponse) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *GetPartResponse) GetRoot() []byte {
+	if x != nil {
+		return x.Root
+	}
+	return nil
+}
+
+// Archive is a file that has been written, synced and verified.
+type Archive struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It has the rows after one position, up to and including the other. If they are equal, there is no file.
+	After   int64 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	Through int64 `protobuf:"varint,2,opt,name=through,proto3" json:"through,omitempty"`
+	// That of its last row.
+	Hash          []byte `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	File          string `protobuf:"bytes,4,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Archive) Reset() {
+	*x = Archive{}
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Archive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Archive) ProtoMessage() {}
+
+func (x *Archive) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Archive.ProtoReflect.Descriptor instead.
+func (*Archive) Descriptor() ([]byte, []int) {
+	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Archive) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *Archive) GetThrough() int64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *Archive) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
+func (x *Archive) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+type CutRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Archive *Archive               `protobuf:"bytes,1,opt,name=archive,proto3" json:"archive,omitempty"`
+	// Also rewrite the tables, so that the file system gets the space back. Every tenant's calls wait meanwhile.
+	Shrink        bool `protobuf:"varint,2,opt,name=shrink,proto3" json:"shrink,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutRequest) Reset() {
+	*x = CutRequest{}
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutRequest) ProtoMessage() {}
+
+func (x *CutRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutRequest.ProtoReflect.Descriptor instead.
+func (*CutRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *CutRequest) GetArchive() *Archive {
+	if x != nil {
+		return x.Archive
+	}
+	return nil
+}
+
+func (x *CutRequest) GetShrink() bool {
+	if x != nil {
+		return x.Shrink
+	}
+	return false
+}
+
+type CutResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Removed int64                  `protobuf:"varint,1,opt,name=removed,proto3" json:"removed,omitempty"`
+	// The archived rows that are still in the database.
+	Staying       int64 `protobuf:"varint,2,opt,name=staying,proto3" json:"staying,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutResponse) Reset() {
+	*x = CutResponse{}
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutResponse) ProtoMessage() {}
+
+func (x *CutResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutResponse.ProtoReflect.Descriptor instead.
+func (*CutResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *CutResponse) GetRemoved() int64 {
+	if x != nil {
+		return x.Removed
+	}
+	return 0
+}
+
+func (x *CutResponse) GetStaying() int64 {
+	if x != nil {
+		return x.Staying
+	}
+	return 0
+}
+
 type AwaitAppendsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1549,7 +1916,7 @@ type AwaitAppendsRequest struct {
 
 func (x *AwaitAppendsRequest) Reset() {
 	*x = AwaitAppendsRequest{}
-	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[21]
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1928,7 @@ func (x *AwaitAppendsRequest) String() string {
 func (*AwaitAppendsRequest) ProtoMessage() {}
 
 func (x *AwaitAppendsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[21]
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1941,7 @@ func (x *AwaitAppendsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitAppendsRequest.ProtoReflect.Descriptor instead.
 func (*AwaitAppendsRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{21}
+	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{26}
 }
 
 type AwaitAppendsResponse struct {
@@ -1585,7 +1952,7 @@ type AwaitAppendsResponse struct {
 
 func (x *AwaitAppendsResponse) Reset() {
 	*x = AwaitAppendsResponse{}
-	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[22]
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1597,7 +1964,7 @@ func (x *AwaitAppendsResponse) String() string {
 func (*AwaitAppendsResponse) ProtoMessage() {}
 
 func (x *AwaitAppendsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[22]
+	mi := &file_sallyport_audit_v1_audit_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1610,7 +1977,7 @@ func (x *AwaitAppendsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitAppendsResponse.ProtoReflect.Descriptor instead.
 func (*AwaitAppendsResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{22}
+	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{27}
 }
 
 var File_sallyport_audit_v1_audit_proto protoreflect.FileDescriptor
@@ -1734,9 +2101,33 @@ const file_sallyport_audit_v1_audit_proto_rawDesc = "" +
 	"\x05story\x18\x01 \x01(\v2\x19.sallyport.audit.v1.StoryR\x05story\"C\n" +
 	"\x11ReadSealedRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x03R\x05after\x12\x18\n" +
-	"\athrough\x18\x02 \x01(\x03R\athrough\"G\n" +
+	"\athrough\x18\x02 \x01(\x03R\athrough\"c\n" +
 	"\x12ReadSealedResponse\x121\n" +
-	"\x04rows\x18\x01 \x03(\v2\x1d.sallyport.audit.v1.SealedRowR\x04rows\"\x15\n" +
+	"\x04rows\x18\x01 \x03(\v2\x1d.sallyport.audit.v1.SealedRowR\x04rows\x12\x1a\n" +
+	"\barchived\x18\x02 \x01(\x03R\barchived\"\x9a\x01\n" +
+	"\x0eGetPartRequest\x12\x16\n" +
+	"\x05after\x18\x01 \x01(\x03H\x00R\x05after\x122\n" +
+	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampH\x00R\x05since\x124\n" +
+	"\x06before\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampH\x00R\x06beforeB\x06\n" +
+	"\x04part\"\xa1\x01\n" +
+	"\x0fGetPartResponse\x122\n" +
+	"\x06anchor\x18\x01 \x01(\v2\x1a.sallyport.audit.v1.AnchorR\x06anchor\x12\x18\n" +
+	"\athrough\x18\x02 \x01(\x03R\athrough\x12\x1a\n" +
+	"\barchived\x18\x03 \x01(\x03R\barchived\x12\x10\n" +
+	"\x03key\x18\x04 \x01(\fR\x03key\x12\x12\n" +
+	"\x04root\x18\x05 \x01(\fR\x04root\"~\n" +
+	"\aArchive\x12\x1d\n" +
+	"\x05after\x18\x01 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\x05after\x12!\n" +
+	"\athrough\x18\x02 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\athrough\x12\x12\n" +
+	"\x04hash\x18\x03 \x01(\fR\x04hash\x12\x1d\n" +
+	"\x04file\x18\x04 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x04file\"[\n" +
+	"\n" +
+	"CutRequest\x125\n" +
+	"\aarchive\x18\x01 \x01(\v2\x1b.sallyport.audit.v1.ArchiveR\aarchive\x12\x16\n" +
+	"\x06shrink\x18\x02 \x01(\bR\x06shrink\"A\n" +
+	"\vCutResponse\x12\x18\n" +
+	"\aremoved\x18\x01 \x01(\x03R\aremoved\x12\x18\n" +
+	"\astaying\x18\x02 \x01(\x03R\astaying\"\x15\n" +
 	"\x13AwaitAppendsRequest\"\x16\n" +
 	"\x14AwaitAppendsResponse*S\n" +
 	"\x04Fate\x12\x14\n" +
@@ -1747,7 +2138,7 @@ const file_sallyport_audit_v1_audit_proto_rawDesc = "" +
 	"\x0fAuditLogService\x12c\n" +
 	"\vListRecords\x12&.sallyport.audit.v1.ListRecordsRequest\x1a'.sallyport.audit.v1.ListRecordsResponse\"\x03\x90\x02\x01\x12l\n" +
 	"\x0eCountDecisions\x12).sallyport.audit.v1.CountDecisionsRequest\x1a*.sallyport.audit.v1.CountDecisionsResponse\"\x03\x90\x02\x01\x12i\n" +
-	"\rGetCheckpoint\x12(.sallyport.audit.v1.GetCheckpointRequest\x1a).sallyport.audit.v1.GetCheckpointResponse\"\x03\x90\x02\x012\xc3\x04\n" +
+	"\rGetCheckpoint\x12(.sallyport.audit.v1.GetCheckpointRequest\x1a).sallyport.audit.v1.GetCheckpointResponse\"\x03\x90\x02\x012\xe4\x05\n" +
 	"\fAuditService\x12f\n" +
 	"\fAwaitAppends\x12'.sallyport.audit.v1.AwaitAppendsRequest\x1a(.sallyport.audit.v1.AwaitAppendsResponse\"\x03\x90\x02\x01\x12O\n" +
 	"\x06Append\x12!.sallyport.audit.v1.AppendRequest\x1a\".sallyport.audit.v1.AppendResponse\x12c\n" +
@@ -1756,7 +2147,9 @@ const file_sallyport_audit_v1_audit_proto_rawDesc = "" +
 	"GetVersion\x12%.sallyport.audit.v1.GetVersionRequest\x1a&.sallyport.audit.v1.GetVersionResponse\"\x03\x90\x02\x01\x12Q\n" +
 	"\x05Trace\x12 .sallyport.audit.v1.TraceRequest\x1a!.sallyport.audit.v1.TraceResponse\"\x03\x90\x02\x01\x12`\n" +
 	"\n" +
-	"ReadSealed\x12%.sallyport.audit.v1.ReadSealedRequest\x1a&.sallyport.audit.v1.ReadSealedResponse\"\x03\x90\x02\x01B\xd4\x01\n" +
+	"ReadSealed\x12%.sallyport.audit.v1.ReadSealedRequest\x1a&.sallyport.audit.v1.ReadSealedResponse\"\x03\x90\x02\x01\x12W\n" +
+	"\aGetPart\x12\".sallyport.audit.v1.GetPartRequest\x1a#.sallyport.audit.v1.GetPartResponse\"\x03\x90\x02\x01\x12F\n" +
+	"\x03Cut\x12\x1e.sallyport.audit.v1.CutRequest\x1a\x1f.sallyport.audit.v1.CutResponseB\xd4\x01\n" +
 	"\x16com.sallyport.audit.v1B\n" +
 	"AuditProtoP\x01ZDgithub.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1;auditv1\xa2\x02\x03SAX\xaa\x02\x12Sallyport.Audit.V1\xca\x02\x12Sallyport\\Audit\\V1\xe2\x02\x1eSallyport\\Audit\\V1\\GPBMetadata\xea\x02\x14Sallyport::Audit::V1b\x06proto3"
 
@@ -1773,7 +2166,7 @@ func file_sallyport_audit_v1_audit_proto_rawDescGZIP() []byte {
 }
 
 var file_sallyport_audit_v1_audit_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_sallyport_audit_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_sallyport_audit_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_sallyport_audit_v1_audit_proto_goTypes = []any{
 	(Fate)(0),                      // 0: sallyport.audit.v1.Fate
 	(*Record)(nil),                 // 1: sallyport.audit.v1.Record
@@ -1797,58 +2190,72 @@ var file_sallyport_audit_v1_audit_proto_goTypes = []any{
 	(*TraceResponse)(nil),          // 19: sallyport.audit.v1.TraceResponse
 	(*ReadSealedRequest)(nil),      // 20: sallyport.audit.v1.ReadSealedRequest
 	(*ReadSealedResponse)(nil),     // 21: sallyport.audit.v1.ReadSealedResponse
-	(*AwaitAppendsRequest)(nil),    // 22: sallyport.audit.v1.AwaitAppendsRequest
-	(*AwaitAppendsResponse)(nil),   // 23: sallyport.audit.v1.AwaitAppendsResponse
-	nil,                            // 24: sallyport.audit.v1.ListRecordsResponse.EndingsEntry
-	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 26: google.protobuf.Duration
-	(*Checkpoint)(nil),             // 27: sallyport.audit.v1.Checkpoint
-	(*SealedRow)(nil),              // 28: sallyport.audit.v1.SealedRow
+	(*GetPartRequest)(nil),         // 22: sallyport.audit.v1.GetPartRequest
+	(*GetPartResponse)(nil),        // 23: sallyport.audit.v1.GetPartResponse
+	(*Archive)(nil),                // 24: sallyport.audit.v1.Archive
+	(*CutRequest)(nil),             // 25: sallyport.audit.v1.CutRequest
+	(*CutResponse)(nil),            // 26: sallyport.audit.v1.CutResponse
+	(*AwaitAppendsRequest)(nil),    // 27: sallyport.audit.v1.AwaitAppendsRequest
+	(*AwaitAppendsResponse)(nil),   // 28: sallyport.audit.v1.AwaitAppendsResponse
+	nil,                            // 29: sallyport.audit.v1.ListRecordsResponse.EndingsEntry
+	(*timestamppb.Timestamp)(nil),  // 30: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 31: google.protobuf.Duration
+	(*Checkpoint)(nil),             // 32: sallyport.audit.v1.Checkpoint
+	(*SealedRow)(nil),              // 33: sallyport.audit.v1.SealedRow
+	(*Anchor)(nil),                 // 34: sallyport.audit.v1.Anchor
 }
 var file_sallyport_audit_v1_audit_proto_depIdxs = []int32{
-	25, // 0: sallyport.audit.v1.Record.at:type_name -> google.protobuf.Timestamp
-	25, // 1: sallyport.audit.v1.ListRecordsRequest.since:type_name -> google.protobuf.Timestamp
-	25, // 2: sallyport.audit.v1.ListRecordsRequest.until:type_name -> google.protobuf.Timestamp
+	30, // 0: sallyport.audit.v1.Record.at:type_name -> google.protobuf.Timestamp
+	30, // 1: sallyport.audit.v1.ListRecordsRequest.since:type_name -> google.protobuf.Timestamp
+	30, // 2: sallyport.audit.v1.ListRecordsRequest.until:type_name -> google.protobuf.Timestamp
 	1,  // 3: sallyport.audit.v1.ListRecordsResponse.records:type_name -> sallyport.audit.v1.Record
-	24, // 4: sallyport.audit.v1.ListRecordsResponse.endings:type_name -> sallyport.audit.v1.ListRecordsResponse.EndingsEntry
+	29, // 4: sallyport.audit.v1.ListRecordsResponse.endings:type_name -> sallyport.audit.v1.ListRecordsResponse.EndingsEntry
 	1,  // 5: sallyport.audit.v1.AppendRequest.record:type_name -> sallyport.audit.v1.Record
 	7,  // 6: sallyport.audit.v1.AppendBatchRequest.entries:type_name -> sallyport.audit.v1.Entry
 	0,  // 7: sallyport.audit.v1.AppendBatchResponse.fates:type_name -> sallyport.audit.v1.Fate
 	2,  // 8: sallyport.audit.v1.CountDecisionsRequest.filter:type_name -> sallyport.audit.v1.ListRecordsRequest
-	26, // 9: sallyport.audit.v1.CountDecisionsRequest.interval:type_name -> google.protobuf.Duration
+	31, // 9: sallyport.audit.v1.CountDecisionsRequest.interval:type_name -> google.protobuf.Duration
 	13, // 10: sallyport.audit.v1.CountDecisionsResponse.counts:type_name -> sallyport.audit.v1.DecisionCount
-	25, // 11: sallyport.audit.v1.DecisionCount.start:type_name -> google.protobuf.Timestamp
-	27, // 12: sallyport.audit.v1.GetCheckpointResponse.checkpoint:type_name -> sallyport.audit.v1.Checkpoint
+	30, // 11: sallyport.audit.v1.DecisionCount.start:type_name -> google.protobuf.Timestamp
+	32, // 12: sallyport.audit.v1.GetCheckpointResponse.checkpoint:type_name -> sallyport.audit.v1.Checkpoint
 	1,  // 13: sallyport.audit.v1.Story.record:type_name -> sallyport.audit.v1.Record
 	1,  // 14: sallyport.audit.v1.Story.events:type_name -> sallyport.audit.v1.Record
 	17, // 15: sallyport.audit.v1.Story.rules:type_name -> sallyport.audit.v1.RuleVersion
-	25, // 16: sallyport.audit.v1.RuleVersion.saved_at:type_name -> google.protobuf.Timestamp
+	30, // 16: sallyport.audit.v1.RuleVersion.saved_at:type_name -> google.protobuf.Timestamp
 	16, // 17: sallyport.audit.v1.TraceResponse.story:type_name -> sallyport.audit.v1.Story
-	28, // 18: sallyport.audit.v1.ReadSealedResponse.rows:type_name -> sallyport.audit.v1.SealedRow
-	1,  // 19: sallyport.audit.v1.ListRecordsResponse.EndingsEntry.value:type_name -> sallyport.audit.v1.Record
-	2,  // 20: sallyport.audit.v1.AuditLogService.ListRecords:input_type -> sallyport.audit.v1.ListRecordsRequest
-	11, // 21: sallyport.audit.v1.AuditLogService.CountDecisions:input_type -> sallyport.audit.v1.CountDecisionsRequest
-	14, // 22: sallyport.audit.v1.AuditLogService.GetCheckpoint:input_type -> sallyport.audit.v1.GetCheckpointRequest
-	22, // 23: sallyport.audit.v1.AuditService.AwaitAppends:input_type -> sallyport.audit.v1.AwaitAppendsRequest
-	4,  // 24: sallyport.audit.v1.AuditService.Append:input_type -> sallyport.audit.v1.AppendRequest
-	6,  // 25: sallyport.audit.v1.AuditService.AppendBatch:input_type -> sallyport.audit.v1.AppendBatchRequest
-	9,  // 26: sallyport.audit.v1.AuditService.GetVersion:input_type -> sallyport.audit.v1.GetVersionRequest
-	18, // 27: sallyport.audit.v1.AuditService.Trace:input_type -> sallyport.audit.v1.TraceRequest
-	20, // 28: sallyport.audit.v1.AuditService.ReadSealed:input_type -> sallyport.audit.v1.ReadSealedRequest
-	3,  // 29: sallyport.audit.v1.AuditLogService.ListRecords:output_type -> sallyport.audit.v1.ListRecordsResponse
-	12, // 30: sallyport.audit.v1.AuditLogService.CountDecisions:output_type -> sallyport.audit.v1.CountDecisionsResponse
-	15, // 31: sallyport.audit.v1.AuditLogService.GetCheckpoint:output_type -> sallyport.audit.v1.GetCheckpointResponse
-	23, // 32: sallyport.audit.v1.AuditService.AwaitAppends:output_type -> sallyport.audit.v1.AwaitAppendsResponse
-	5,  // 33: sallyport.audit.v1.AuditService.Append:output_type -> sallyport.audit.v1.AppendResponse
-	8,  // 34: sallyport.audit.v1.AuditService.AppendBatch:output_type -> sallyport.audit.v1.AppendBatchResponse
-	10, // 35: sallyport.audit.v1.AuditService.GetVersion:output_type -> sallyport.audit.v1.GetVersionResponse
-	19, // 36: sallyport.audit.v1.AuditService.Trace:output_type -> sallyport.audit.v1.TraceResponse
-	21, // 37: sallyport.audit.v1.AuditService.ReadSealed:output_type -> sallyport.audit.v1.ReadSealedResponse
-	29, // [29:38] is the sub-list for method output_type
-	20, // [20:29] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	33, // 18: sallyport.audit.v1.ReadSealedResponse.rows:type_name -> sallyport.audit.v1.SealedRow
+	30, // 19: sallyport.audit.v1.GetPartRequest.since:type_name -> google.protobuf.Timestamp
+	30, // 20: sallyport.audit.v1.GetPartRequest.before:type_name -> google.protobuf.Timestamp
+	34, // 21: sallyport.audit.v1.GetPartResponse.anchor:type_name -> sallyport.audit.v1.Anchor
+	24, // 22: sallyport.audit.v1.CutRequest.archive:type_name -> sallyport.audit.v1.Archive
+	1,  // 23: sallyport.audit.v1.ListRecordsResponse.EndingsEntry.value:type_name -> sallyport.audit.v1.Record
+	2,  // 24: sallyport.audit.v1.AuditLogService.ListRecords:input_type -> sallyport.audit.v1.ListRecordsRequest
+	11, // 25: sallyport.audit.v1.AuditLogService.CountDecisions:input_type -> sallyport.audit.v1.CountDecisionsRequest
+	14, // 26: sallyport.audit.v1.AuditLogService.GetCheckpoint:input_type -> sallyport.audit.v1.GetCheckpointRequest
+	27, // 27: sallyport.audit.v1.AuditService.AwaitAppends:input_type -> sallyport.audit.v1.AwaitAppendsRequest
+	4,  // 28: sallyport.audit.v1.AuditService.Append:input_type -> sallyport.audit.v1.AppendRequest
+	6,  // 29: sallyport.audit.v1.AuditService.AppendBatch:input_type -> sallyport.audit.v1.AppendBatchRequest
+	9,  // 30: sallyport.audit.v1.AuditService.GetVersion:input_type -> sallyport.audit.v1.GetVersionRequest
+	18, // 31: sallyport.audit.v1.AuditService.Trace:input_type -> sallyport.audit.v1.TraceRequest
+	20, // 32: sallyport.audit.v1.AuditService.ReadSealed:input_type -> sallyport.audit.v1.ReadSealedRequest
+	22, // 33: sallyport.audit.v1.AuditService.GetPart:input_type -> sallyport.audit.v1.GetPartRequest
+	25, // 34: sallyport.audit.v1.AuditService.Cut:input_type -> sallyport.audit.v1.CutRequest
+	3,  // 35: sallyport.audit.v1.AuditLogService.ListRecords:output_type -> sallyport.audit.v1.ListRecordsResponse
+	12, // 36: sallyport.audit.v1.AuditLogService.CountDecisions:output_type -> sallyport.audit.v1.CountDecisionsResponse
+	15, // 37: sallyport.audit.v1.AuditLogService.GetCheckpoint:output_type -> sallyport.audit.v1.GetCheckpointResponse
+	28, // 38: sallyport.audit.v1.AuditService.AwaitAppends:output_type -> sallyport.audit.v1.AwaitAppendsResponse
+	5,  // 39: sallyport.audit.v1.AuditService.Append:output_type -> sallyport.audit.v1.AppendResponse
+	8,  // 40: sallyport.audit.v1.AuditService.AppendBatch:output_type -> sallyport.audit.v1.AppendBatchResponse
+	10, // 41: sallyport.audit.v1.AuditService.GetVersion:output_type -> sallyport.audit.v1.GetVersionResponse
+	19, // 42: sallyport.audit.v1.AuditService.Trace:output_type -> sallyport.audit.v1.TraceResponse
+	21, // 43: sallyport.audit.v1.AuditService.ReadSealed:output_type -> sallyport.audit.v1.ReadSealedResponse
+	23, // 44: sallyport.audit.v1.AuditService.GetPart:output_type -> sallyport.audit.v1.GetPartResponse
+	26, // 45: sallyport.audit.v1.AuditService.Cut:output_type -> sallyport.audit.v1.CutResponse
+	35, // [35:46] is the sub-list for method output_type
+	24, // [24:35] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_sallyport_audit_v1_audit_proto_init() }
@@ -1858,13 +2265,18 @@ func file_sallyport_audit_v1_audit_proto_init() {
 	}
 	file_sallyport_audit_v1_seal_proto_init()
 	file_sallyport_audit_v1_audit_proto_msgTypes[0].OneofWrappers = []any{}
+	file_sallyport_audit_v1_audit_proto_msgTypes[21].OneofWrappers = []any{
+		(*GetPartRequest_After)(nil),
+		(*GetPartRequest_Since)(nil),
+		(*GetPartRequest_Before)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sallyport_audit_v1_audit_proto_rawDesc), len(file_sallyport_audit_v1_audit_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

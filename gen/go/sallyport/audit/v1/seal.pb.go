@@ -38,7 +38,9 @@ type Seal struct {
 	Key  []byte `protobuf:"bytes,6,opt,name=key,proto3" json:"key,omitempty"`
 	Root []byte `protobuf:"bytes,7,opt,name=root,proto3" json:"root,omitempty"`
 	// The certificate for the row's proof, unless a row shortly before has brought it.
-	Certificate   []byte `protobuf:"bytes,8,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Certificate []byte `protobuf:"bytes,8,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// On the first line of an export that does not start at row 1.
+	Anchor        *Anchor `protobuf:"bytes,9,opt,name=anchor,proto3" json:"anchor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,6 +131,117 @@ func (x *Seal) GetCertificate() []byte {
 	return nil
 }
 
+func (x *Seal) GetAnchor() *Anchor {
+	if x != nil {
+		return x.Anchor
+	}
+	return nil
+}
+
+// Anchor is the log's signed word on where a part of it begins: after the row with this position and hash.
+type Anchor struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Tenant   string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Position int64                  `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
+	Hash     []byte                 `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	// The last row up to there that has a signature, from which the next signature counts.
+	SignedPosition int64  `protobuf:"varint,4,opt,name=signed_position,json=signedPosition,proto3" json:"signed_position,omitempty"`
+	SignedHash     []byte `protobuf:"bytes,5,opt,name=signed_hash,json=signedHash,proto3" json:"signed_hash,omitempty"`
+	// The earlier rows have been archived. Otherwise they were only left out of this export.
+	Archived bool `protobuf:"varint,6,opt,name=archived,proto3" json:"archived,omitempty"`
+	// Of archived rows, those that explain later calls stay, and come first. This chains their hashes.
+	Staying       []byte `protobuf:"bytes,7,opt,name=staying,proto3" json:"staying,omitempty"`
+	Signature     []byte `protobuf:"bytes,8,opt,name=signature,proto3" json:"signature,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Anchor) Reset() {
+	*x = Anchor{}
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Anchor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Anchor) ProtoMessage() {}
+
+func (x *Anchor) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Anchor.ProtoReflect.Descriptor instead.
+func (*Anchor) Descriptor() ([]byte, []int) {
+	return file_sallyport_audit_v1_seal_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Anchor) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *Anchor) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *Anchor) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
+func (x *Anchor) GetSignedPosition() int64 {
+	if x != nil {
+		return x.SignedPosition
+	}
+	return 0
+}
+
+func (x *Anchor) GetSignedHash() []byte {
+	if x != nil {
+		return x.SignedHash
+	}
+	return nil
+}
+
+func (x *Anchor) GetArchived() bool {
+	if x != nil {
+		return x.Archived
+	}
+	return false
+}
+
+func (x *Anchor) GetStaying() []byte {
+	if x != nil {
+		return x.Staying
+	}
+	return nil
+}
+
+func (x *Anchor) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
 type SealedRow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The record with its time, as canonical JSON.
@@ -142,7 +255,7 @@ type SealedRow struct {
 
 func (x *SealedRow) Reset() {
 	*x = SealedRow{}
-	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[1]
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -154,7 +267,7 @@ func (x *SealedRow) String() string {
 func (*SealedRow) ProtoMessage() {}
 
 func (x *SealedRow) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[1]
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -167,7 +280,7 @@ func (x *SealedRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SealedRow.ProtoReflect.Descriptor instead.
 func (*SealedRow) Descriptor() ([]byte, []int) {
-	return file_sallyport_audit_v1_seal_proto_rawDescGZIP(), []int{1}
+	return file_sallyport_audit_v1_seal_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SealedRow) GetContent() []byte {
@@ -208,7 +321,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[2]
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -220,7 +333,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[2]
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -233,7 +346,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_sallyport_audit_v1_seal_proto_rawDescGZIP(), []int{2}
+	return file_sallyport_audit_v1_seal_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Checkpoint) GetTenant() string {
@@ -300,7 +413,7 @@ type Fault struct {
 
 func (x *Fault) Reset() {
 	*x = Fault{}
-	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[3]
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -312,7 +425,7 @@ func (x *Fault) String() string {
 func (*Fault) ProtoMessage() {}
 
 func (x *Fault) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[3]
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -325,7 +438,7 @@ func (x *Fault) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fault.ProtoReflect.Descriptor instead.
 func (*Fault) Descriptor() ([]byte, []int) {
-	return file_sallyport_audit_v1_seal_proto_rawDescGZIP(), []int{3}
+	return file_sallyport_audit_v1_seal_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Fault) GetFault() string {
@@ -358,17 +471,22 @@ func (x *Fault) GetMessage() string {
 
 // Verification sums up a check of a log.
 type Verification struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rows          int64                  `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
-	Proofs        int64                  `protobuf:"varint,2,opt,name=proofs,proto3" json:"proofs,omitempty"`
-	Faults        int64                  `protobuf:"varint,3,opt,name=faults,proto3" json:"faults,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Rows   int64                  `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
+	Proofs int64                  `protobuf:"varint,2,opt,name=proofs,proto3" json:"proofs,omitempty"`
+	Faults int64                  `protobuf:"varint,3,opt,name=faults,proto3" json:"faults,omitempty"`
+	// Where the rows that were checked begin, if not at row 1.
+	Anchor *Anchor `protobuf:"bytes,4,opt,name=anchor,proto3" json:"anchor,omitempty"`
+	// The last row's place in the chain.
+	Position      int64  `protobuf:"varint,5,opt,name=position,proto3" json:"position,omitempty"`
+	Hash          []byte `protobuf:"bytes,6,opt,name=hash,proto3" json:"hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verification) Reset() {
 	*x = Verification{}
-	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[4]
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -380,7 +498,7 @@ func (x *Verification) String() string {
 func (*Verification) ProtoMessage() {}
 
 func (x *Verification) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[4]
+	mi := &file_sallyport_audit_v1_seal_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -393,7 +511,7 @@ func (x *Verification) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verification.ProtoReflect.Descriptor instead.
 func (*Verification) Descriptor() ([]byte, []int) {
-	return file_sallyport_audit_v1_seal_proto_rawDescGZIP(), []int{4}
+	return file_sallyport_audit_v1_seal_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Verification) GetRows() int64 {
@@ -417,11 +535,32 @@ func (x *Verification) GetFaults() int64 {
 	return 0
 }
 
+func (x *Verification) GetAnchor() *Anchor {
+	if x != nil {
+		return x.Anchor
+	}
+	return nil
+}
+
+func (x *Verification) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *Verification) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
 var File_sallyport_audit_v1_seal_proto protoreflect.FileDescriptor
 
 const file_sallyport_audit_v1_seal_proto_rawDesc = "" +
 	"\n" +
-	"\x1dsallyport/audit/v1/seal.proto\x12\x12sallyport.audit.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xce\x01\n" +
+	"\x1dsallyport/audit/v1/seal.proto\x12\x12sallyport.audit.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x82\x02\n" +
 	"\x04Seal\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x03R\bposition\x12\x1a\n" +
 	"\bprevious\x18\x02 \x01(\fR\bprevious\x12\x12\n" +
@@ -430,7 +569,18 @@ const file_sallyport_audit_v1_seal_proto_rawDesc = "" +
 	"\x05fault\x18\x05 \x01(\tR\x05fault\x12\x10\n" +
 	"\x03key\x18\x06 \x01(\fR\x03key\x12\x12\n" +
 	"\x04root\x18\a \x01(\fR\x04root\x12 \n" +
-	"\vcertificate\x18\b \x01(\fR\vcertificate\"u\n" +
+	"\vcertificate\x18\b \x01(\fR\vcertificate\x122\n" +
+	"\x06anchor\x18\t \x01(\v2\x1a.sallyport.audit.v1.AnchorR\x06anchor\"\xee\x01\n" +
+	"\x06Anchor\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x1a\n" +
+	"\bposition\x18\x02 \x01(\x03R\bposition\x12\x12\n" +
+	"\x04hash\x18\x03 \x01(\fR\x04hash\x12'\n" +
+	"\x0fsigned_position\x18\x04 \x01(\x03R\x0esignedPosition\x12\x1f\n" +
+	"\vsigned_hash\x18\x05 \x01(\fR\n" +
+	"signedHash\x12\x1a\n" +
+	"\barchived\x18\x06 \x01(\bR\barchived\x12\x18\n" +
+	"\astaying\x18\a \x01(\fR\astaying\x12\x1c\n" +
+	"\tsignature\x18\b \x01(\fR\tsignature\"u\n" +
 	"\tSealedRow\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\fR\acontent\x12,\n" +
 	"\x04seal\x18\x02 \x01(\v2\x18.sallyport.audit.v1.SealR\x04seal\x12 \n" +
@@ -448,11 +598,14 @@ const file_sallyport_audit_v1_seal_proto_rawDesc = "" +
 	"\x05fault\x18\x01 \x01(\tR\x05fault\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x18\n" +
-	"\amessage\x18\x04 \x01(\tR\amessage\"R\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage\"\xb6\x01\n" +
 	"\fVerification\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\x03R\x04rows\x12\x16\n" +
 	"\x06proofs\x18\x02 \x01(\x03R\x06proofs\x12\x16\n" +
-	"\x06faults\x18\x03 \x01(\x03R\x06faultsB\xd3\x01\n" +
+	"\x06faults\x18\x03 \x01(\x03R\x06faults\x122\n" +
+	"\x06anchor\x18\x04 \x01(\v2\x1a.sallyport.audit.v1.AnchorR\x06anchor\x12\x1a\n" +
+	"\bposition\x18\x05 \x01(\x03R\bposition\x12\x12\n" +
+	"\x04hash\x18\x06 \x01(\fR\x04hashB\xd3\x01\n" +
 	"\x16com.sallyport.audit.v1B\tSealProtoP\x01ZDgithub.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1;auditv1\xa2\x02\x03SAX\xaa\x02\x12Sallyport.Audit.V1\xca\x02\x12Sallyport\\Audit\\V1\xe2\x02\x1eSallyport\\Audit\\V1\\GPBMetadata\xea\x02\x14Sallyport::Audit::V1b\x06proto3"
 
 var (
@@ -467,23 +620,26 @@ func file_sallyport_audit_v1_seal_proto_rawDescGZIP() []byte {
 	return file_sallyport_audit_v1_seal_proto_rawDescData
 }
 
-var file_sallyport_audit_v1_seal_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_sallyport_audit_v1_seal_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_sallyport_audit_v1_seal_proto_goTypes = []any{
 	(*Seal)(nil),                  // 0: sallyport.audit.v1.Seal
-	(*SealedRow)(nil),             // 1: sallyport.audit.v1.SealedRow
-	(*Checkpoint)(nil),            // 2: sallyport.audit.v1.Checkpoint
-	(*Fault)(nil),                 // 3: sallyport.audit.v1.Fault
-	(*Verification)(nil),          // 4: sallyport.audit.v1.Verification
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*Anchor)(nil),                // 1: sallyport.audit.v1.Anchor
+	(*SealedRow)(nil),             // 2: sallyport.audit.v1.SealedRow
+	(*Checkpoint)(nil),            // 3: sallyport.audit.v1.Checkpoint
+	(*Fault)(nil),                 // 4: sallyport.audit.v1.Fault
+	(*Verification)(nil),          // 5: sallyport.audit.v1.Verification
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
 }
 var file_sallyport_audit_v1_seal_proto_depIdxs = []int32{
-	0, // 0: sallyport.audit.v1.SealedRow.seal:type_name -> sallyport.audit.v1.Seal
-	5, // 1: sallyport.audit.v1.Checkpoint.at:type_name -> google.protobuf.Timestamp
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	1, // 0: sallyport.audit.v1.Seal.anchor:type_name -> sallyport.audit.v1.Anchor
+	0, // 1: sallyport.audit.v1.SealedRow.seal:type_name -> sallyport.audit.v1.Seal
+	6, // 2: sallyport.audit.v1.Checkpoint.at:type_name -> google.protobuf.Timestamp
+	1, // 3: sallyport.audit.v1.Verification.anchor:type_name -> sallyport.audit.v1.Anchor
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_sallyport_audit_v1_seal_proto_init() }
@@ -497,7 +653,7 @@ func file_sallyport_audit_v1_seal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sallyport_audit_v1_seal_proto_rawDesc), len(file_sallyport_audit_v1_seal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -60,7 +60,9 @@ type Caller struct {
 	// Identifies the person until they are disabled or removed. A name can pass to somebody else; this cannot.
 	PersonId string `protobuf:"bytes,41,opt,name=person_id,json=personId,proto3" json:"person_id,omitempty"`
 	// Of a team's service token: the one scope that it is confined to.
-	Scope         string `protobuf:"bytes,42,opt,name=scope,proto3" json:"scope,omitempty"`
+	Scope string `protobuf:"bytes,42,opt,name=scope,proto3" json:"scope,omitempty"`
+	// A service token that reads the sealed log, and does nothing else.
+	Collector     bool `protobuf:"varint,43,opt,name=collector,proto3" json:"collector,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,6 +228,13 @@ func (x *Caller) GetScope() string {
 		return x.Scope
 	}
 	return ""
+}
+
+func (x *Caller) GetCollector() bool {
+	if x != nil {
+		return x.Collector
+	}
+	return false
 }
 
 // Quota is what the operator lets a tenant use. Zero is no limit.
@@ -1416,7 +1425,7 @@ var File_sallyport_common_v1_common_proto protoreflect.FileDescriptor
 
 const file_sallyport_common_v1_common_proto_rawDesc = "" +
 	"\n" +
-	" sallyport/common/v1/common.proto\x12\x13sallyport.common.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x04\n" +
+	" sallyport/common/v1/common.proto\x12\x13sallyport.common.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd1\x04\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -1438,7 +1447,8 @@ const file_sallyport_common_v1_common_proto_rawDesc = "" +
 	"\x06broker\x18\x14 \x01(\tR\x06broker\x12#\n" +
 	"\rperson_groups\x18( \x03(\tR\fpersonGroups\x12\x1b\n" +
 	"\tperson_id\x18) \x01(\tR\bpersonId\x12\x14\n" +
-	"\x05scope\x18* \x01(\tR\x05scope\"\x97\x02\n" +
+	"\x05scope\x18* \x01(\tR\x05scope\x12\x1c\n" +
+	"\tcollector\x18+ \x01(\bR\tcollector\"\x97\x02\n" +
 	"\x05Quota\x126\n" +
 	"\x10calls_per_minute\x18\x01 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00H\x00R\x0ecallsPerMinute\x88\x01\x01\x12A\n" +
 	"\x16agent_calls_per_minute\x18\x02 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00H\x01R\x13agentCallsPerMinute\x88\x01\x01\x12&\n" +

@@ -25,6 +25,207 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ExportArchiveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Before        *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportArchiveRequest) Reset() {
+	*x = ExportArchiveRequest{}
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportArchiveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportArchiveRequest) ProtoMessage() {}
+
+func (x *ExportArchiveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportArchiveRequest.ProtoReflect.Descriptor instead.
+func (*ExportArchiveRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ExportArchiveRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *ExportArchiveRequest) GetBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+type ExportArchiveResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// The file is whole with this piece.
+	Last          bool `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportArchiveResponse) Reset() {
+	*x = ExportArchiveResponse{}
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportArchiveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportArchiveResponse) ProtoMessage() {}
+
+func (x *ExportArchiveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportArchiveResponse.ProtoReflect.Descriptor instead.
+func (*ExportArchiveResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ExportArchiveResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *ExportArchiveResponse) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+type CutLogRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tenant        string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Cut           *v1.CutRequest         `protobuf:"bytes,2,opt,name=cut,proto3" json:"cut,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutLogRequest) Reset() {
+	*x = CutLogRequest{}
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutLogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutLogRequest) ProtoMessage() {}
+
+func (x *CutLogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutLogRequest.ProtoReflect.Descriptor instead.
+func (*CutLogRequest) Descriptor() ([]byte, []int) {
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CutLogRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *CutLogRequest) GetCut() *v1.CutRequest {
+	if x != nil {
+		return x.Cut
+	}
+	return nil
+}
+
+type CutLogResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cut           *v1.CutResponse        `protobuf:"bytes,1,opt,name=cut,proto3" json:"cut,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CutLogResponse) Reset() {
+	*x = CutLogResponse{}
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CutLogResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CutLogResponse) ProtoMessage() {}
+
+func (x *CutLogResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CutLogResponse.ProtoReflect.Descriptor instead.
+func (*CutLogResponse) Descriptor() ([]byte, []int) {
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CutLogResponse) GetCut() *v1.CutResponse {
+	if x != nil {
+		return x.Cut
+	}
+	return nil
+}
+
 type GetStoryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A row's id, or an approval's reference.
@@ -35,7 +236,7 @@ type GetStoryRequest struct {
 
 func (x *GetStoryRequest) Reset() {
 	*x = GetStoryRequest{}
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[0]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -47,7 +248,7 @@ func (x *GetStoryRequest) String() string {
 func (*GetStoryRequest) ProtoMessage() {}
 
 func (x *GetStoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[0]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -60,7 +261,7 @@ func (x *GetStoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStoryRequest.ProtoReflect.Descriptor instead.
 func (*GetStoryRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{0}
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GetStoryRequest) GetId() string {
@@ -83,7 +284,7 @@ type GetStoryResponse struct {
 
 func (x *GetStoryResponse) Reset() {
 	*x = GetStoryResponse{}
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[1]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -95,7 +296,7 @@ func (x *GetStoryResponse) String() string {
 func (*GetStoryResponse) ProtoMessage() {}
 
 func (x *GetStoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[1]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -108,7 +309,7 @@ func (x *GetStoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStoryResponse.ProtoReflect.Descriptor instead.
 func (*GetStoryResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{1}
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetStoryResponse) GetStory() *v1.Story {
@@ -152,7 +353,7 @@ type CallCertificate struct {
 
 func (x *CallCertificate) Reset() {
 	*x = CallCertificate{}
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[2]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +365,7 @@ func (x *CallCertificate) String() string {
 func (*CallCertificate) ProtoMessage() {}
 
 func (x *CallCertificate) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[2]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +378,7 @@ func (x *CallCertificate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallCertificate.ProtoReflect.Descriptor instead.
 func (*CallCertificate) Descriptor() ([]byte, []int) {
-	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{2}
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CallCertificate) GetSerial() string {
@@ -241,7 +442,7 @@ type CheckArgumentsRequest struct {
 
 func (x *CheckArgumentsRequest) Reset() {
 	*x = CheckArgumentsRequest{}
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[3]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -253,7 +454,7 @@ func (x *CheckArgumentsRequest) String() string {
 func (*CheckArgumentsRequest) ProtoMessage() {}
 
 func (x *CheckArgumentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[3]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -266,7 +467,7 @@ func (x *CheckArgumentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckArgumentsRequest.ProtoReflect.Descriptor instead.
 func (*CheckArgumentsRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{3}
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CheckArgumentsRequest) GetId() string {
@@ -292,7 +493,7 @@ type CheckArgumentsResponse struct {
 
 func (x *CheckArgumentsResponse) Reset() {
 	*x = CheckArgumentsResponse{}
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[4]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -304,7 +505,7 @@ func (x *CheckArgumentsResponse) String() string {
 func (*CheckArgumentsResponse) ProtoMessage() {}
 
 func (x *CheckArgumentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[4]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -317,7 +518,7 @@ func (x *CheckArgumentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckArgumentsResponse.ProtoReflect.Descriptor instead.
 func (*CheckArgumentsResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{4}
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CheckArgumentsResponse) GetMatch() bool {
@@ -329,17 +530,19 @@ func (x *CheckArgumentsResponse) GetMatch() bool {
 
 type ExportRecordsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// With none, an admin's or an auditor's JSON Lines are the whole log with its seals, in the order of the chain.
+	// With none, or only since, JSON Lines carry their seals and come in the order of the chain, unless a member asks.
 	Filter *v1.ListRecordsRequest `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
 	// "jsonl" if not given.
-	Format        string `protobuf:"bytes,2,opt,name=format,proto3" json:"format,omitempty"`
+	Format string `protobuf:"bytes,2,opt,name=format,proto3" json:"format,omitempty"`
+	// A cursor: only the rows after the one with this position in its seal. It goes with no filter.
+	After         int64 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExportRecordsRequest) Reset() {
 	*x = ExportRecordsRequest{}
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[5]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +554,7 @@ func (x *ExportRecordsRequest) String() string {
 func (*ExportRecordsRequest) ProtoMessage() {}
 
 func (x *ExportRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[5]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +567,7 @@ func (x *ExportRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportRecordsRequest.ProtoReflect.Descriptor instead.
 func (*ExportRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{5}
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ExportRecordsRequest) GetFilter() *v1.ListRecordsRequest {
@@ -381,18 +584,27 @@ func (x *ExportRecordsRequest) GetFormat() string {
 	return ""
 }
 
+func (x *ExportRecordsRequest) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
 type ExportRecordsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	// The file is whole with this piece.
-	Last          bool `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	Last bool `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	// On the last piece of a sealed export: what to give as after next time.
+	Cursor        int64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExportRecordsResponse) Reset() {
 	*x = ExportRecordsResponse{}
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[6]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +616,7 @@ func (x *ExportRecordsResponse) String() string {
 func (*ExportRecordsResponse) ProtoMessage() {}
 
 func (x *ExportRecordsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[6]
+	mi := &file_sallyport_gateway_v1_evidence_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +629,7 @@ func (x *ExportRecordsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportRecordsResponse.ProtoReflect.Descriptor instead.
 func (*ExportRecordsResponse) Descriptor() ([]byte, []int) {
-	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{6}
+	return file_sallyport_gateway_v1_evidence_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExportRecordsResponse) GetData() []byte {
@@ -434,11 +646,29 @@ func (x *ExportRecordsResponse) GetLast() bool {
 	return false
 }
 
+func (x *ExportRecordsResponse) GetCursor() int64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
 var File_sallyport_gateway_v1_evidence_proto protoreflect.FileDescriptor
 
 const file_sallyport_gateway_v1_evidence_proto_rawDesc = "" +
 	"\n" +
-	"#sallyport/gateway/v1/evidence.proto\x12\x14sallyport.gateway.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1esallyport/audit/v1/audit.proto\x1a\x1fsallyport/common/v1/rules.proto\",\n" +
+	"#sallyport/gateway/v1/evidence.proto\x12\x14sallyport.gateway.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1esallyport/audit/v1/audit.proto\x1a\x1fsallyport/common/v1/rules.proto\"u\n" +
+	"\x14ExportArchiveRequest\x12!\n" +
+	"\x06tenant\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x06tenant\x12:\n" +
+	"\x06before\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampB\x06\xbaH\x03\xc8\x01\x01R\x06before\"?\n" +
+	"\x15ExportArchiveResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\"l\n" +
+	"\rCutLogRequest\x12!\n" +
+	"\x06tenant\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01R\x06tenant\x128\n" +
+	"\x03cut\x18\x02 \x01(\v2\x1e.sallyport.audit.v1.CutRequestB\x06\xbaH\x03\xc8\x01\x01R\x03cut\"C\n" +
+	"\x0eCutLogResponse\x121\n" +
+	"\x03cut\x18\x01 \x01(\v2\x1f.sallyport.audit.v1.CutResponseR\x03cut\",\n" +
 	"\x0fGetStoryRequest\x12\x19\n" +
 	"\x02id\x18\x01 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x02id\"\xce\x01\n" +
 	"\x10GetStoryResponse\x12/\n" +
@@ -460,17 +690,22 @@ const file_sallyport_gateway_v1_evidence_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tB\t\xbaH\x06r\x04؝$\x01R\x02id\x12!\n" +
 	"\targuments\x18\x02 \x01(\tB\x03\x80\x01\x01R\targuments\".\n" +
 	"\x16CheckArgumentsResponse\x12\x14\n" +
-	"\x05match\x18\x01 \x01(\bR\x05match\"\x84\x01\n" +
+	"\x05match\x18\x01 \x01(\bR\x05match\"\xa3\x01\n" +
 	"\x14ExportRecordsRequest\x12>\n" +
 	"\x06filter\x18\x01 \x01(\v2&.sallyport.audit.v1.ListRecordsRequestR\x06filter\x12,\n" +
-	"\x06format\x18\x02 \x01(\tB\x14\xbaH\x11\xd8\x01\x01r\fR\x05jsonlR\x03csvR\x06format\"?\n" +
+	"\x06format\x18\x02 \x01(\tB\x14\xbaH\x11\xd8\x01\x01r\fR\x05jsonlR\x03csvR\x06format\x12\x1d\n" +
+	"\x05after\x18\x03 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\x05after\"W\n" +
 	"\x15ExportRecordsResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
-	"\x04last\x18\x02 \x01(\bR\x04last2\xcf\x02\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\x03R\x06cursor2\xcf\x02\n" +
 	"\x0fEvidenceService\x12^\n" +
 	"\bGetStory\x12%.sallyport.gateway.v1.GetStoryRequest\x1a&.sallyport.gateway.v1.GetStoryResponse\"\x03\x90\x02\x01\x12k\n" +
 	"\x0eCheckArguments\x12+.sallyport.gateway.v1.CheckArgumentsRequest\x1a,.sallyport.gateway.v1.CheckArgumentsResponse\x12o\n" +
-	"\rExportRecords\x12*.sallyport.gateway.v1.ExportRecordsRequest\x1a+.sallyport.gateway.v1.ExportRecordsResponse\"\x03\x90\x02\x010\x01B\xe5\x01\n" +
+	"\rExportRecords\x12*.sallyport.gateway.v1.ExportRecordsRequest\x1a+.sallyport.gateway.v1.ExportRecordsResponse\"\x03\x90\x02\x010\x012\xd6\x01\n" +
+	"\x0eArchiveService\x12o\n" +
+	"\rExportArchive\x12*.sallyport.gateway.v1.ExportArchiveRequest\x1a+.sallyport.gateway.v1.ExportArchiveResponse\"\x03\x90\x02\x010\x01\x12S\n" +
+	"\x06CutLog\x12#.sallyport.gateway.v1.CutLogRequest\x1a$.sallyport.gateway.v1.CutLogResponseB\xe5\x01\n" +
 	"\x18com.sallyport.gateway.v1B\rEvidenceProtoP\x01ZHgithub.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1;gatewayv1\xa2\x02\x03SGX\xaa\x02\x14Sallyport.Gateway.V1\xca\x02\x14Sallyport\\Gateway\\V1\xe2\x02 Sallyport\\Gateway\\V1\\GPBMetadata\xea\x02\x16Sallyport::Gateway::V1b\x06proto3"
 
 var (
@@ -485,36 +720,49 @@ func file_sallyport_gateway_v1_evidence_proto_rawDescGZIP() []byte {
 	return file_sallyport_gateway_v1_evidence_proto_rawDescData
 }
 
-var file_sallyport_gateway_v1_evidence_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_sallyport_gateway_v1_evidence_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_sallyport_gateway_v1_evidence_proto_goTypes = []any{
-	(*GetStoryRequest)(nil),        // 0: sallyport.gateway.v1.GetStoryRequest
-	(*GetStoryResponse)(nil),       // 1: sallyport.gateway.v1.GetStoryResponse
-	(*CallCertificate)(nil),        // 2: sallyport.gateway.v1.CallCertificate
-	(*CheckArgumentsRequest)(nil),  // 3: sallyport.gateway.v1.CheckArgumentsRequest
-	(*CheckArgumentsResponse)(nil), // 4: sallyport.gateway.v1.CheckArgumentsResponse
-	(*ExportRecordsRequest)(nil),   // 5: sallyport.gateway.v1.ExportRecordsRequest
-	(*ExportRecordsResponse)(nil),  // 6: sallyport.gateway.v1.ExportRecordsResponse
-	(*v1.Story)(nil),               // 7: sallyport.audit.v1.Story
-	(*timestamppb.Timestamp)(nil),  // 8: google.protobuf.Timestamp
-	(*v1.ListRecordsRequest)(nil),  // 9: sallyport.audit.v1.ListRecordsRequest
+	(*ExportArchiveRequest)(nil),   // 0: sallyport.gateway.v1.ExportArchiveRequest
+	(*ExportArchiveResponse)(nil),  // 1: sallyport.gateway.v1.ExportArchiveResponse
+	(*CutLogRequest)(nil),          // 2: sallyport.gateway.v1.CutLogRequest
+	(*CutLogResponse)(nil),         // 3: sallyport.gateway.v1.CutLogResponse
+	(*GetStoryRequest)(nil),        // 4: sallyport.gateway.v1.GetStoryRequest
+	(*GetStoryResponse)(nil),       // 5: sallyport.gateway.v1.GetStoryResponse
+	(*CallCertificate)(nil),        // 6: sallyport.gateway.v1.CallCertificate
+	(*CheckArgumentsRequest)(nil),  // 7: sallyport.gateway.v1.CheckArgumentsRequest
+	(*CheckArgumentsResponse)(nil), // 8: sallyport.gateway.v1.CheckArgumentsResponse
+	(*ExportRecordsRequest)(nil),   // 9: sallyport.gateway.v1.ExportRecordsRequest
+	(*ExportRecordsResponse)(nil),  // 10: sallyport.gateway.v1.ExportRecordsResponse
+	(*timestamppb.Timestamp)(nil),  // 11: google.protobuf.Timestamp
+	(*v1.CutRequest)(nil),          // 12: sallyport.audit.v1.CutRequest
+	(*v1.CutResponse)(nil),         // 13: sallyport.audit.v1.CutResponse
+	(*v1.Story)(nil),               // 14: sallyport.audit.v1.Story
+	(*v1.ListRecordsRequest)(nil),  // 15: sallyport.audit.v1.ListRecordsRequest
 }
 var file_sallyport_gateway_v1_evidence_proto_depIdxs = []int32{
-	7, // 0: sallyport.gateway.v1.GetStoryResponse.story:type_name -> sallyport.audit.v1.Story
-	2, // 1: sallyport.gateway.v1.GetStoryResponse.certificate:type_name -> sallyport.gateway.v1.CallCertificate
-	8, // 2: sallyport.gateway.v1.CallCertificate.not_before:type_name -> google.protobuf.Timestamp
-	8, // 3: sallyport.gateway.v1.CallCertificate.not_after:type_name -> google.protobuf.Timestamp
-	9, // 4: sallyport.gateway.v1.ExportRecordsRequest.filter:type_name -> sallyport.audit.v1.ListRecordsRequest
-	0, // 5: sallyport.gateway.v1.EvidenceService.GetStory:input_type -> sallyport.gateway.v1.GetStoryRequest
-	3, // 6: sallyport.gateway.v1.EvidenceService.CheckArguments:input_type -> sallyport.gateway.v1.CheckArgumentsRequest
-	5, // 7: sallyport.gateway.v1.EvidenceService.ExportRecords:input_type -> sallyport.gateway.v1.ExportRecordsRequest
-	1, // 8: sallyport.gateway.v1.EvidenceService.GetStory:output_type -> sallyport.gateway.v1.GetStoryResponse
-	4, // 9: sallyport.gateway.v1.EvidenceService.CheckArguments:output_type -> sallyport.gateway.v1.CheckArgumentsResponse
-	6, // 10: sallyport.gateway.v1.EvidenceService.ExportRecords:output_type -> sallyport.gateway.v1.ExportRecordsResponse
-	8, // [8:11] is the sub-list for method output_type
-	5, // [5:8] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	11, // 0: sallyport.gateway.v1.ExportArchiveRequest.before:type_name -> google.protobuf.Timestamp
+	12, // 1: sallyport.gateway.v1.CutLogRequest.cut:type_name -> sallyport.audit.v1.CutRequest
+	13, // 2: sallyport.gateway.v1.CutLogResponse.cut:type_name -> sallyport.audit.v1.CutResponse
+	14, // 3: sallyport.gateway.v1.GetStoryResponse.story:type_name -> sallyport.audit.v1.Story
+	6,  // 4: sallyport.gateway.v1.GetStoryResponse.certificate:type_name -> sallyport.gateway.v1.CallCertificate
+	11, // 5: sallyport.gateway.v1.CallCertificate.not_before:type_name -> google.protobuf.Timestamp
+	11, // 6: sallyport.gateway.v1.CallCertificate.not_after:type_name -> google.protobuf.Timestamp
+	15, // 7: sallyport.gateway.v1.ExportRecordsRequest.filter:type_name -> sallyport.audit.v1.ListRecordsRequest
+	4,  // 8: sallyport.gateway.v1.EvidenceService.GetStory:input_type -> sallyport.gateway.v1.GetStoryRequest
+	7,  // 9: sallyport.gateway.v1.EvidenceService.CheckArguments:input_type -> sallyport.gateway.v1.CheckArgumentsRequest
+	9,  // 10: sallyport.gateway.v1.EvidenceService.ExportRecords:input_type -> sallyport.gateway.v1.ExportRecordsRequest
+	0,  // 11: sallyport.gateway.v1.ArchiveService.ExportArchive:input_type -> sallyport.gateway.v1.ExportArchiveRequest
+	2,  // 12: sallyport.gateway.v1.ArchiveService.CutLog:input_type -> sallyport.gateway.v1.CutLogRequest
+	5,  // 13: sallyport.gateway.v1.EvidenceService.GetStory:output_type -> sallyport.gateway.v1.GetStoryResponse
+	8,  // 14: sallyport.gateway.v1.EvidenceService.CheckArguments:output_type -> sallyport.gateway.v1.CheckArgumentsResponse
+	10, // 15: sallyport.gateway.v1.EvidenceService.ExportRecords:output_type -> sallyport.gateway.v1.ExportRecordsResponse
+	1,  // 16: sallyport.gateway.v1.ArchiveService.ExportArchive:output_type -> sallyport.gateway.v1.ExportArchiveResponse
+	3,  // 17: sallyport.gateway.v1.ArchiveService.CutLog:output_type -> sallyport.gateway.v1.CutLogResponse
+	13, // [13:18] is the sub-list for method output_type
+	8,  // [8:13] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_sallyport_gateway_v1_evidence_proto_init() }
@@ -522,16 +770,16 @@ func file_sallyport_gateway_v1_evidence_proto_init() {
 	if File_sallyport_gateway_v1_evidence_proto != nil {
 		return
 	}
-	file_sallyport_gateway_v1_evidence_proto_msgTypes[1].OneofWrappers = []any{}
+	file_sallyport_gateway_v1_evidence_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sallyport_gateway_v1_evidence_proto_rawDesc), len(file_sallyport_gateway_v1_evidence_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   11,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_sallyport_gateway_v1_evidence_proto_goTypes,
 		DependencyIndexes: file_sallyport_gateway_v1_evidence_proto_depIdxs,

@@ -31,7 +31,9 @@ type StartRunRequest struct {
 	//
 	//	*StartRunRequest_Workflow
 	//	*StartRunRequest_Graph
-	Source        isStartRunRequest_Source `protobuf_oneof:"source"`
+	Source isStartRunRequest_Source `protobuf_oneof:"source"`
+	// Runs it on its mocks, as if it were a draft. One with no mocks is refused.
+	Dry           bool `protobuf:"varint,3,opt,name=dry,proto3" json:"dry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -89,6 +91,13 @@ func (x *StartRunRequest) GetGraph() *v1.Workflow {
 		}
 	}
 	return nil
+}
+
+func (x *StartRunRequest) GetDry() bool {
+	if x != nil {
+		return x.Dry
+	}
+	return false
 }
 
 type isStartRunRequest_Source interface {
@@ -879,10 +888,11 @@ var File_sallyport_gateway_v1_run_proto protoreflect.FileDescriptor
 
 const file_sallyport_gateway_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x1esallyport/gateway/v1/run.proto\x12\x14sallyport.gateway.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fsallyport/common/v1/rules.proto\x1a\x1csallyport/mock/v1/mock.proto\x1a\x1fsallyport/workflow/v1/run.proto\x1a$sallyport/workflow/v1/workflow.proto\"\x84\x01\n" +
+	"\x1esallyport/gateway/v1/run.proto\x12\x14sallyport.gateway.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fsallyport/common/v1/rules.proto\x1a\x1csallyport/mock/v1/mock.proto\x1a\x1fsallyport/workflow/v1/run.proto\x1a$sallyport/workflow/v1/workflow.proto\"\x96\x01\n" +
 	"\x0fStartRunRequest\x12'\n" +
 	"\bworkflow\x18\x01 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01H\x00R\bworkflow\x127\n" +
-	"\x05graph\x18\x02 \x01(\v2\x1f.sallyport.workflow.v1.WorkflowH\x00R\x05graphB\x0f\n" +
+	"\x05graph\x18\x02 \x01(\v2\x1f.sallyport.workflow.v1.WorkflowH\x00R\x05graph\x12\x10\n" +
+	"\x03dry\x18\x03 \x01(\bR\x03dryB\x0f\n" +
 	"\x06source\x12\x05\xbaH\x02\b\x01\"p\n" +
 	"\x10StartRunResponse\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x18\n" +

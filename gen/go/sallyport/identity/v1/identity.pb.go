@@ -227,6 +227,8 @@ type Token struct {
 	Person string `protobuf:"bytes,21,opt,name=person,proto3" json:"person,omitempty"`
 	// Of a team's service token.
 	Scope string `protobuf:"bytes,22,opt,name=scope,proto3" json:"scope,omitempty"`
+	// It only reads the sealed log.
+	Collector bool `protobuf:"varint,30,opt,name=collector,proto3" json:"collector,omitempty"`
 	// Of a session's token.
 	Run string `protobuf:"bytes,23,opt,name=run,proto3" json:"run,omitempty"`
 	// Of a token for which an MCP client has signed in: its name, and who publishes it or where it was sent its code.
@@ -340,6 +342,13 @@ func (x *Token) GetScope() string {
 		return x.Scope
 	}
 	return ""
+}
+
+func (x *Token) GetCollector() bool {
+	if x != nil {
+		return x.Collector
+	}
+	return false
 }
 
 func (x *Token) GetRun() string {
@@ -947,7 +956,9 @@ type CreateTokenRequest struct {
 	// Whose it is, of an agent that is declared per_user.
 	Owner string `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
 	// Confines a service token to one scope.
-	Scope         *string `protobuf:"bytes,6,opt,name=scope,proto3,oneof" json:"scope,omitempty"`
+	Scope *string `protobuf:"bytes,6,opt,name=scope,proto3,oneof" json:"scope,omitempty"`
+	// Makes a service token that reads the sealed log, and does nothing else.
+	Collector     bool `protobuf:"varint,7,opt,name=collector,proto3" json:"collector,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1035,6 +1046,13 @@ func (x *CreateTokenRequest) GetScope() string {
 		return *x.Scope
 	}
 	return ""
+}
+
+func (x *CreateTokenRequest) GetCollector() bool {
+	if x != nil {
+		return x.Collector
+	}
+	return false
 }
 
 type isCreateTokenRequest_Subject interface {
@@ -2352,7 +2370,7 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\aservers\x18\x03 \x03(\tB\x0e\xbaH\v\x92\x01\b\"\x06r\x04ȝ$\x01R\aservers\"Z\n" +
 	"\tEnrolment\x12\x19\n" +
 	"\bagent_id\x18\x01 \x01(\tR\aagentId\x122\n" +
-	"\x05agent\x18\x02 \x01(\v2\x1c.sallyport.identity.v1.AgentR\x05agent\"\x95\x03\n" +
+	"\x05agent\x18\x02 \x01(\v2\x1c.sallyport.identity.v1.AgentR\x05agent\"\xb3\x03\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -2367,7 +2385,8 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\x06origin\x18\b \x01(\tR\x06origin\x12\x16\n" +
 	"\x06server\x18\x14 \x01(\tR\x06server\x12\x16\n" +
 	"\x06person\x18\x15 \x01(\tR\x06person\x12\x14\n" +
-	"\x05scope\x18\x16 \x01(\tR\x05scope\x12\x10\n" +
+	"\x05scope\x18\x16 \x01(\tR\x05scope\x12\x1c\n" +
+	"\tcollector\x18\x1e \x01(\bR\tcollector\x12\x10\n" +
 	"\x03run\x18\x17 \x01(\tR\x03run\x12\x16\n" +
 	"\x06client\x18\x18 \x01(\tR\x06client\"4\n" +
 	"\x13CreateTenantRequest\x12\x1d\n" +
@@ -2403,7 +2422,7 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\x05after\x18\x02 \x03(\v2\x1b.sallyport.identity.v1.UserR\x05after\"\x0f\n" +
 	"\rWhoAmIRequest\"E\n" +
 	"\x0eWhoAmIResponse\x123\n" +
-	"\x06caller\x18\x01 \x01(\v2\x1b.sallyport.common.v1.CallerR\x06caller\"\xa9\x02\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1b.sallyport.common.v1.CallerR\x06caller\"\xc7\x02\n" +
 	"\x12CreateTokenRequest\x12\x1f\n" +
 	"\x04user\x18\x01 \x01(\tB\t\xbaH\x06r\x04Н$\x01H\x00R\x04user\x12!\n" +
 	"\x05agent\x18\x02 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01H\x00R\x05agent\x12%\n" +
@@ -2411,7 +2430,8 @@ const file_sallyport_identity_v1_identity_proto_rawDesc = "" +
 	"\n" +
 	"expires_in\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\texpiresIn\x12\"\n" +
 	"\x05owner\x18\x05 \x01(\tB\f\xbaH\t\xd8\x01\x01r\x04Н$\x01R\x05owner\x12$\n" +
-	"\x05scope\x18\x06 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01H\x01R\x05scope\x88\x01\x01B\x10\n" +
+	"\x05scope\x18\x06 \x01(\tB\t\xbaH\x06r\x04ȝ$\x01H\x01R\x05scope\x88\x01\x01\x12\x1c\n" +
+	"\tcollector\x18\a \x01(\bR\tcollectorB\x10\n" +
 	"\asubject\x12\x05\xbaH\x02\b\x01B\b\n" +
 	"\x06_scope\";\n" +
 	"\x13CreateTokenResponse\x12\x0e\n" +

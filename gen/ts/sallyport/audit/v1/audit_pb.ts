@@ -7,7 +7,7 @@ import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf
 import { file_buf_validate_validate } from "../../../buf/validate/validate_pb.js";
 import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
-import type { Checkpoint, SealedRow } from "./seal_pb.js";
+import type { Anchor, Checkpoint, SealedRow } from "./seal_pb.js";
 import { file_sallyport_audit_v1_seal } from "./seal_pb.js";
 import { file_sallyport_common_v1_rules } from "../../common/v1/rules_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sallyport/audit/v1/audit.proto.
  */
 export const file_sallyport_audit_v1_audit: GenFile = /*@__PURE__*/
-  fileDesc("Ch5zYWxseXBvcnQvYXVkaXQvdjEvYXVkaXQucHJvdG8SEnNhbGx5cG9ydC5hdWRpdC52MSKhBQoGUmVjb3JkEgoKAmlkGAEgASgJEiYKAmF0GAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZ0ZW5hbnQYAyABKAkSDAoEa2luZBgEIAEoCRIOCgZjYWxsZXIYBSABKAkSDgoGcGVyc29uGAYgASgJEhAKCHRva2VuX2lkGAcgASgJEhQKDHRva2VuX2lzc3VlchgIIAEoCRILCgNydW4YCSABKAkSDAoEdGFzaxgKIAEoCRIOCgZzZXJ2ZXIYCyABKAkSDAoEdG9vbBgMIAEoCRIQCghkZWNpc2lvbhgNIAEoCRINCgVldmVudBgOIAEoCRIOCgZyZWFzb24YDyABKAkSDgoGcG9saWN5GBAgASgJEg0KBXJ1bGVzGBEgAygJEhEKCWF1dGhvcml0eRgSIAEoCRIVCg1hdXRob3JpemVkX2J5GBMgAygJEg0KBWdyYW50GBQgASgJEhMKC2NlcnRpZmljYXRlGBUgASgJEg0KBXByb29mGBYgASgMEhcKD3Byb29mX3NpZ25hdHVyZRgXIAEoDBIYChBhcmd1bWVudHNfZGlnZXN0GBggASgJEhQKDGFwcHJvdmFsX3JlZhgZIAEoCRIPCgdjYWxsX2lkGBogASgJEg4KBmdyb3VwcxgbIAMoCRIPCgdzdWJqZWN0GBwgASgJEg4KBmRldGFpbBgdIAEoCRIQCgh0cmFjZV9pZBgeIAEoCRIUCgxzaGFkb3dfcnVsZXMYMiADKAkSFwoPc2hhZG93X2RlY2lzaW9uGDMgASgJEhMKC3JlcG9ydGVkX2J5GCggASgJEhQKB2RyeV9ydW4YPCABKAhIAIgBARIUCgxjb252ZXJzYXRpb24YRiABKAlCCgoIX2RyeV9ydW4isQQKEkxpc3RSZWNvcmRzUmVxdWVzdBIpCgVzaW5jZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoFdW50aWwYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKBHVzZXIYAyABKAlCCbpIBnIE2J0kARIZCgZzZXJ2ZXIYBCABKAlCCbpIBnIE2J0kARIXCgR0b29sGAUgASgJQgm6SAZyBNidJAESFgoDcnVuGAYgASgJQgm6SAZyBNidJAESdgoEa2luZBgHIAEoCUJoukhl2AEBcmBSBGNhbGxSB291dGNvbWVSCHF1ZXN0aW9uUgR2b3RlUghhcHByb3ZhbFIFZ3JhbnRSA3J1blIFdG9rZW5SDGNvbnZlcnNhdGlvblIFcGF1c2VSBmNvbmZpZ1IFYXVkaXQSEgoKcGFnZV90b2tlbhgIIAEoCRIxCghkZWNpc2lvbhgJIAEoCUIfukgc2AEBchdSB2FsbG93ZWRSBmRlbmllZFIEaGVsZBIZCgZjYWxsZXIYCiABKAlCCbpIBnIE2J0kARIUCgxuZXdlc3RfZmlyc3QYCyABKAgSHQoJcGFnZV9zaXplGAwgASgFQgq6SAcaBRj0AygAEhgKBWFnZW50GA0gASgJQgm6SAZyBNidJAESFgoOb25lX3Jvd19hX2NhbGwYDiABKAgSHwoMY29udmVyc2F0aW9uGA8gASgJQgm6SAZyBNidJAEi7gEKE0xpc3RSZWNvcmRzUmVzcG9uc2USKwoHcmVjb3JkcxgBIAMoCzIaLnNhbGx5cG9ydC5hdWRpdC52MS5SZWNvcmQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEkUKB2VuZGluZ3MYAyADKAsyNC5zYWxseXBvcnQuYXVkaXQudjEuTGlzdFJlY29yZHNSZXNwb25zZS5FbmRpbmdzRW50cnkaSgoMRW5kaW5nc0VudHJ5EgsKA2tleRgBIAEoCRIpCgV2YWx1ZRgCIAEoCzIaLnNhbGx5cG9ydC5hdWRpdC52MS5SZWNvcmQ6AjgBIk8KDUFwcGVuZFJlcXVlc3QSKgoGcmVjb3JkGAEgASgLMhouc2FsbHlwb3J0LmF1ZGl0LnYxLlJlY29yZBISCgppZl92ZXJzaW9uGAIgASgDIiEKDkFwcGVuZFJlc3BvbnNlEg8KB3ZlcnNpb24YASABKAMiQAoSQXBwZW5kQmF0Y2hSZXF1ZXN0EioKB2VudHJpZXMYASADKAsyGS5zYWxseXBvcnQuYXVkaXQudjEuRW50cnkiQAoFRW50cnkSDgoGcmVjb3JkGAEgASgMEhIKCmlmX3ZlcnNpb24YAiABKAMSEwoLaWZfcmVjb3JkZWQYAyABKAkiPgoTQXBwZW5kQmF0Y2hSZXNwb25zZRInCgVmYXRlcxgBIAMoDjIYLnNhbGx5cG9ydC5hdWRpdC52MS5GYXRlIhMKEUdldFZlcnNpb25SZXF1ZXN0IiUKEkdldFZlcnNpb25SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgDIogBChVDb3VudERlY2lzaW9uc1JlcXVlc3QSNgoGZmlsdGVyGAEgASgLMiYuc2FsbHlwb3J0LmF1ZGl0LnYxLkxpc3RSZWNvcmRzUmVxdWVzdBI3CghpbnRlcnZhbBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIKukgHqgEEMgIIASJLChZDb3VudERlY2lzaW9uc1Jlc3BvbnNlEjEKBmNvdW50cxgBIAMoCzIhLnNhbGx5cG9ydC5hdWRpdC52MS5EZWNpc2lvbkNvdW50ImkKDURlY2lzaW9uQ291bnQSKQoFc3RhcnQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KB2FsbG93ZWQYAiABKAMSDgoGZGVuaWVkGAMgASgDEgwKBGhlbGQYBCABKAMiFgoUR2V0Q2hlY2twb2ludFJlcXVlc3QiSwoVR2V0Q2hlY2twb2ludFJlc3BvbnNlEjIKCmNoZWNrcG9pbnQYASABKAsyHi5zYWxseXBvcnQuYXVkaXQudjEuQ2hlY2twb2ludCKPAQoFU3RvcnkSKgoGcmVjb3JkGAEgASgLMhouc2FsbHlwb3J0LmF1ZGl0LnYxLlJlY29yZBIqCgZldmVudHMYAiADKAsyGi5zYWxseXBvcnQuYXVkaXQudjEuUmVjb3JkEi4KBXJ1bGVzGAMgAygLMh8uc2FsbHlwb3J0LmF1ZGl0LnYxLlJ1bGVWZXJzaW9uImgKC1J1bGVWZXJzaW9uEg0KBWxhYmVsGAEgASgJEg4KBmF1dGhvchgCIAEoCRIsCghzYXZlZF9hdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDAoEdGV4dBgEIAEoCSIaCgxUcmFjZVJlcXVlc3QSCgoCaWQYASABKAkiOQoNVHJhY2VSZXNwb25zZRIoCgVzdG9yeRgBIAEoCzIZLnNhbGx5cG9ydC5hdWRpdC52MS5TdG9yeSIzChFSZWFkU2VhbGVkUmVxdWVzdBINCgVhZnRlchgBIAEoAxIPCgd0aHJvdWdoGAIgASgDIkEKElJlYWRTZWFsZWRSZXNwb25zZRIrCgRyb3dzGAEgAygLMh0uc2FsbHlwb3J0LmF1ZGl0LnYxLlNlYWxlZFJvdyIVChNBd2FpdEFwcGVuZHNSZXF1ZXN0IhYKFEF3YWl0QXBwZW5kc1Jlc3BvbnNlKlMKBEZhdGUSFAoQRkFURV9VTlNQRUNJRklFRBAAEhAKDEZBVEVfRFVSQUJMRRABEhEKDUZBVEVfTEVGVF9PVVQQAhIQCgxGQVRFX1JFRlVTRUQQAzLPAgoPQXVkaXRMb2dTZXJ2aWNlEmMKC0xpc3RSZWNvcmRzEiYuc2FsbHlwb3J0LmF1ZGl0LnYxLkxpc3RSZWNvcmRzUmVxdWVzdBonLnNhbGx5cG9ydC5hdWRpdC52MS5MaXN0UmVjb3Jkc1Jlc3BvbnNlIgOQAgESbAoOQ291bnREZWNpc2lvbnMSKS5zYWxseXBvcnQuYXVkaXQudjEuQ291bnREZWNpc2lvbnNSZXF1ZXN0Giouc2FsbHlwb3J0LmF1ZGl0LnYxLkNvdW50RGVjaXNpb25zUmVzcG9uc2UiA5ACARJpCg1HZXRDaGVja3BvaW50Eiguc2FsbHlwb3J0LmF1ZGl0LnYxLkdldENoZWNrcG9pbnRSZXF1ZXN0Gikuc2FsbHlwb3J0LmF1ZGl0LnYxLkdldENoZWNrcG9pbnRSZXNwb25zZSIDkAIBMsMECgxBdWRpdFNlcnZpY2USZgoMQXdhaXRBcHBlbmRzEicuc2FsbHlwb3J0LmF1ZGl0LnYxLkF3YWl0QXBwZW5kc1JlcXVlc3QaKC5zYWxseXBvcnQuYXVkaXQudjEuQXdhaXRBcHBlbmRzUmVzcG9uc2UiA5ACARJPCgZBcHBlbmQSIS5zYWxseXBvcnQuYXVkaXQudjEuQXBwZW5kUmVxdWVzdBoiLnNhbGx5cG9ydC5hdWRpdC52MS5BcHBlbmRSZXNwb25zZRJjCgtBcHBlbmRCYXRjaBImLnNhbGx5cG9ydC5hdWRpdC52MS5BcHBlbmRCYXRjaFJlcXVlc3QaJy5zYWxseXBvcnQuYXVkaXQudjEuQXBwZW5kQmF0Y2hSZXNwb25zZSIDkAICEmAKCkdldFZlcnNpb24SJS5zYWxseXBvcnQuYXVkaXQudjEuR2V0VmVyc2lvblJlcXVlc3QaJi5zYWxseXBvcnQuYXVkaXQudjEuR2V0VmVyc2lvblJlc3BvbnNlIgOQAgESUQoFVHJhY2USIC5zYWxseXBvcnQuYXVkaXQudjEuVHJhY2VSZXF1ZXN0GiEuc2FsbHlwb3J0LmF1ZGl0LnYxLlRyYWNlUmVzcG9uc2UiA5ACARJgCgpSZWFkU2VhbGVkEiUuc2FsbHlwb3J0LmF1ZGl0LnYxLlJlYWRTZWFsZWRSZXF1ZXN0GiYuc2FsbHlwb3J0LmF1ZGl0LnYxLlJlYWRTZWFsZWRSZXNwb25zZSIDkAIBQtQBChZjb20uc2FsbHlwb3J0LmF1ZGl0LnYxQgpBdWRpdFByb3RvUAFaRGdpdGh1Yi5jb20vc2FsbHlwb3J0LW1jcC9zYWxseXBvcnQvZ2VuL2dvL3NhbGx5cG9ydC9hdWRpdC92MTthdWRpdHYxogIDU0FYqgISU2FsbHlwb3J0LkF1ZGl0LlYxygISU2FsbHlwb3J0XEF1ZGl0XFYx4gIeU2FsbHlwb3J0XEF1ZGl0XFYxXEdQQk1ldGFkYXRh6gIUU2FsbHlwb3J0OjpBdWRpdDo6VjFiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp, file_sallyport_audit_v1_seal, file_sallyport_common_v1_rules]);
+  fileDesc("Ch5zYWxseXBvcnQvYXVkaXQvdjEvYXVkaXQucHJvdG8SEnNhbGx5cG9ydC5hdWRpdC52MSKhBQoGUmVjb3JkEgoKAmlkGAEgASgJEiYKAmF0GAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZ0ZW5hbnQYAyABKAkSDAoEa2luZBgEIAEoCRIOCgZjYWxsZXIYBSABKAkSDgoGcGVyc29uGAYgASgJEhAKCHRva2VuX2lkGAcgASgJEhQKDHRva2VuX2lzc3VlchgIIAEoCRILCgNydW4YCSABKAkSDAoEdGFzaxgKIAEoCRIOCgZzZXJ2ZXIYCyABKAkSDAoEdG9vbBgMIAEoCRIQCghkZWNpc2lvbhgNIAEoCRINCgVldmVudBgOIAEoCRIOCgZyZWFzb24YDyABKAkSDgoGcG9saWN5GBAgASgJEg0KBXJ1bGVzGBEgAygJEhEKCWF1dGhvcml0eRgSIAEoCRIVCg1hdXRob3JpemVkX2J5GBMgAygJEg0KBWdyYW50GBQgASgJEhMKC2NlcnRpZmljYXRlGBUgASgJEg0KBXByb29mGBYgASgMEhcKD3Byb29mX3NpZ25hdHVyZRgXIAEoDBIYChBhcmd1bWVudHNfZGlnZXN0GBggASgJEhQKDGFwcHJvdmFsX3JlZhgZIAEoCRIPCgdjYWxsX2lkGBogASgJEg4KBmdyb3VwcxgbIAMoCRIPCgdzdWJqZWN0GBwgASgJEg4KBmRldGFpbBgdIAEoCRIQCgh0cmFjZV9pZBgeIAEoCRIUCgxzaGFkb3dfcnVsZXMYMiADKAkSFwoPc2hhZG93X2RlY2lzaW9uGDMgASgJEhMKC3JlcG9ydGVkX2J5GCggASgJEhQKB2RyeV9ydW4YPCABKAhIAIgBARIUCgxjb252ZXJzYXRpb24YRiABKAlCCgoIX2RyeV9ydW4isQQKEkxpc3RSZWNvcmRzUmVxdWVzdBIpCgVzaW5jZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoFdW50aWwYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKBHVzZXIYAyABKAlCCbpIBnIE2J0kARIZCgZzZXJ2ZXIYBCABKAlCCbpIBnIE2J0kARIXCgR0b29sGAUgASgJQgm6SAZyBNidJAESFgoDcnVuGAYgASgJQgm6SAZyBNidJAESdgoEa2luZBgHIAEoCUJoukhl2AEBcmBSBGNhbGxSB291dGNvbWVSCHF1ZXN0aW9uUgR2b3RlUghhcHByb3ZhbFIFZ3JhbnRSA3J1blIFdG9rZW5SDGNvbnZlcnNhdGlvblIFcGF1c2VSBmNvbmZpZ1IFYXVkaXQSEgoKcGFnZV90b2tlbhgIIAEoCRIxCghkZWNpc2lvbhgJIAEoCUIfukgc2AEBchdSB2FsbG93ZWRSBmRlbmllZFIEaGVsZBIZCgZjYWxsZXIYCiABKAlCCbpIBnIE2J0kARIUCgxuZXdlc3RfZmlyc3QYCyABKAgSHQoJcGFnZV9zaXplGAwgASgFQgq6SAcaBRj0AygAEhgKBWFnZW50GA0gASgJQgm6SAZyBNidJAESFgoOb25lX3Jvd19hX2NhbGwYDiABKAgSHwoMY29udmVyc2F0aW9uGA8gASgJQgm6SAZyBNidJAEi7gEKE0xpc3RSZWNvcmRzUmVzcG9uc2USKwoHcmVjb3JkcxgBIAMoCzIaLnNhbGx5cG9ydC5hdWRpdC52MS5SZWNvcmQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEkUKB2VuZGluZ3MYAyADKAsyNC5zYWxseXBvcnQuYXVkaXQudjEuTGlzdFJlY29yZHNSZXNwb25zZS5FbmRpbmdzRW50cnkaSgoMRW5kaW5nc0VudHJ5EgsKA2tleRgBIAEoCRIpCgV2YWx1ZRgCIAEoCzIaLnNhbGx5cG9ydC5hdWRpdC52MS5SZWNvcmQ6AjgBIk8KDUFwcGVuZFJlcXVlc3QSKgoGcmVjb3JkGAEgASgLMhouc2FsbHlwb3J0LmF1ZGl0LnYxLlJlY29yZBISCgppZl92ZXJzaW9uGAIgASgDIiEKDkFwcGVuZFJlc3BvbnNlEg8KB3ZlcnNpb24YASABKAMiQAoSQXBwZW5kQmF0Y2hSZXF1ZXN0EioKB2VudHJpZXMYASADKAsyGS5zYWxseXBvcnQuYXVkaXQudjEuRW50cnkiQAoFRW50cnkSDgoGcmVjb3JkGAEgASgMEhIKCmlmX3ZlcnNpb24YAiABKAMSEwoLaWZfcmVjb3JkZWQYAyABKAkiPgoTQXBwZW5kQmF0Y2hSZXNwb25zZRInCgVmYXRlcxgBIAMoDjIYLnNhbGx5cG9ydC5hdWRpdC52MS5GYXRlIhMKEUdldFZlcnNpb25SZXF1ZXN0IiUKEkdldFZlcnNpb25SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgDIogBChVDb3VudERlY2lzaW9uc1JlcXVlc3QSNgoGZmlsdGVyGAEgASgLMiYuc2FsbHlwb3J0LmF1ZGl0LnYxLkxpc3RSZWNvcmRzUmVxdWVzdBI3CghpbnRlcnZhbBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIKukgHqgEEMgIIASJLChZDb3VudERlY2lzaW9uc1Jlc3BvbnNlEjEKBmNvdW50cxgBIAMoCzIhLnNhbGx5cG9ydC5hdWRpdC52MS5EZWNpc2lvbkNvdW50ImkKDURlY2lzaW9uQ291bnQSKQoFc3RhcnQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KB2FsbG93ZWQYAiABKAMSDgoGZGVuaWVkGAMgASgDEgwKBGhlbGQYBCABKAMiFgoUR2V0Q2hlY2twb2ludFJlcXVlc3QiSwoVR2V0Q2hlY2twb2ludFJlc3BvbnNlEjIKCmNoZWNrcG9pbnQYASABKAsyHi5zYWxseXBvcnQuYXVkaXQudjEuQ2hlY2twb2ludCKPAQoFU3RvcnkSKgoGcmVjb3JkGAEgASgLMhouc2FsbHlwb3J0LmF1ZGl0LnYxLlJlY29yZBIqCgZldmVudHMYAiADKAsyGi5zYWxseXBvcnQuYXVkaXQudjEuUmVjb3JkEi4KBXJ1bGVzGAMgAygLMh8uc2FsbHlwb3J0LmF1ZGl0LnYxLlJ1bGVWZXJzaW9uImgKC1J1bGVWZXJzaW9uEg0KBWxhYmVsGAEgASgJEg4KBmF1dGhvchgCIAEoCRIsCghzYXZlZF9hdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDAoEdGV4dBgEIAEoCSIaCgxUcmFjZVJlcXVlc3QSCgoCaWQYASABKAkiOQoNVHJhY2VSZXNwb25zZRIoCgVzdG9yeRgBIAEoCzIZLnNhbGx5cG9ydC5hdWRpdC52MS5TdG9yeSIzChFSZWFkU2VhbGVkUmVxdWVzdBINCgVhZnRlchgBIAEoAxIPCgd0aHJvdWdoGAIgASgDIlMKElJlYWRTZWFsZWRSZXNwb25zZRIrCgRyb3dzGAEgAygLMh0uc2FsbHlwb3J0LmF1ZGl0LnYxLlNlYWxlZFJvdxIQCghhcmNoaXZlZBgCIAEoAyKEAQoOR2V0UGFydFJlcXVlc3QSDwoFYWZ0ZXIYASABKANIABIrCgVzaW5jZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBIABIsCgZiZWZvcmUYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wSABCBgoEcGFydCJ7Cg9HZXRQYXJ0UmVzcG9uc2USKgoGYW5jaG9yGAEgASgLMhouc2FsbHlwb3J0LmF1ZGl0LnYxLkFuY2hvchIPCgd0aHJvdWdoGAIgASgDEhAKCGFyY2hpdmVkGAMgASgDEgsKA2tleRgEIAEoDBIMCgRyb290GAUgASgMImIKB0FyY2hpdmUSFgoFYWZ0ZXIYASABKANCB7pIBCICKAASGAoHdGhyb3VnaBgCIAEoA0IHukgEIgIoABIMCgRoYXNoGAMgASgMEhcKBGZpbGUYBCABKAlCCbpIBnIE2J0kASJKCgpDdXRSZXF1ZXN0EiwKB2FyY2hpdmUYASABKAsyGy5zYWxseXBvcnQuYXVkaXQudjEuQXJjaGl2ZRIOCgZzaHJpbmsYAiABKAgiLwoLQ3V0UmVzcG9uc2USDwoHcmVtb3ZlZBgBIAEoAxIPCgdzdGF5aW5nGAIgASgDIhUKE0F3YWl0QXBwZW5kc1JlcXVlc3QiFgoUQXdhaXRBcHBlbmRzUmVzcG9uc2UqUwoERmF0ZRIUChBGQVRFX1VOU1BFQ0lGSUVEEAASEAoMRkFURV9EVVJBQkxFEAESEQoNRkFURV9MRUZUX09VVBACEhAKDEZBVEVfUkVGVVNFRBADMs8CCg9BdWRpdExvZ1NlcnZpY2USYwoLTGlzdFJlY29yZHMSJi5zYWxseXBvcnQuYXVkaXQudjEuTGlzdFJlY29yZHNSZXF1ZXN0Gicuc2FsbHlwb3J0LmF1ZGl0LnYxLkxpc3RSZWNvcmRzUmVzcG9uc2UiA5ACARJsCg5Db3VudERlY2lzaW9ucxIpLnNhbGx5cG9ydC5hdWRpdC52MS5Db3VudERlY2lzaW9uc1JlcXVlc3QaKi5zYWxseXBvcnQuYXVkaXQudjEuQ291bnREZWNpc2lvbnNSZXNwb25zZSIDkAIBEmkKDUdldENoZWNrcG9pbnQSKC5zYWxseXBvcnQuYXVkaXQudjEuR2V0Q2hlY2twb2ludFJlcXVlc3QaKS5zYWxseXBvcnQuYXVkaXQudjEuR2V0Q2hlY2twb2ludFJlc3BvbnNlIgOQAgEy5AUKDEF1ZGl0U2VydmljZRJmCgxBd2FpdEFwcGVuZHMSJy5zYWxseXBvcnQuYXVkaXQudjEuQXdhaXRBcHBlbmRzUmVxdWVzdBooLnNhbGx5cG9ydC5hdWRpdC52MS5Bd2FpdEFwcGVuZHNSZXNwb25zZSIDkAIBEk8KBkFwcGVuZBIhLnNhbGx5cG9ydC5hdWRpdC52MS5BcHBlbmRSZXF1ZXN0GiIuc2FsbHlwb3J0LmF1ZGl0LnYxLkFwcGVuZFJlc3BvbnNlEmMKC0FwcGVuZEJhdGNoEiYuc2FsbHlwb3J0LmF1ZGl0LnYxLkFwcGVuZEJhdGNoUmVxdWVzdBonLnNhbGx5cG9ydC5hdWRpdC52MS5BcHBlbmRCYXRjaFJlc3BvbnNlIgOQAgISYAoKR2V0VmVyc2lvbhIlLnNhbGx5cG9ydC5hdWRpdC52MS5HZXRWZXJzaW9uUmVxdWVzdBomLnNhbGx5cG9ydC5hdWRpdC52MS5HZXRWZXJzaW9uUmVzcG9uc2UiA5ACARJRCgVUcmFjZRIgLnNhbGx5cG9ydC5hdWRpdC52MS5UcmFjZVJlcXVlc3QaIS5zYWxseXBvcnQuYXVkaXQudjEuVHJhY2VSZXNwb25zZSIDkAIBEmAKClJlYWRTZWFsZWQSJS5zYWxseXBvcnQuYXVkaXQudjEuUmVhZFNlYWxlZFJlcXVlc3QaJi5zYWxseXBvcnQuYXVkaXQudjEuUmVhZFNlYWxlZFJlc3BvbnNlIgOQAgESVwoHR2V0UGFydBIiLnNhbGx5cG9ydC5hdWRpdC52MS5HZXRQYXJ0UmVxdWVzdBojLnNhbGx5cG9ydC5hdWRpdC52MS5HZXRQYXJ0UmVzcG9uc2UiA5ACARJGCgNDdXQSHi5zYWxseXBvcnQuYXVkaXQudjEuQ3V0UmVxdWVzdBofLnNhbGx5cG9ydC5hdWRpdC52MS5DdXRSZXNwb25zZULUAQoWY29tLnNhbGx5cG9ydC5hdWRpdC52MUIKQXVkaXRQcm90b1ABWkRnaXRodWIuY29tL3NhbGx5cG9ydC1tY3Avc2FsbHlwb3J0L2dlbi9nby9zYWxseXBvcnQvYXVkaXQvdjE7YXVkaXR2MaICA1NBWKoCElNhbGx5cG9ydC5BdWRpdC5WMcoCElNhbGx5cG9ydFxBdWRpdFxWMeICHlNhbGx5cG9ydFxBdWRpdFxWMVxHUEJNZXRhZGF0YeoCFFNhbGx5cG9ydDo6QXVkaXQ6OlYxYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp, file_sallyport_audit_v1_seal, file_sallyport_common_v1_rules]);
 
 /**
  * Record is one row of the log. It never holds a tool's arguments or result, or a secret.
@@ -770,6 +770,13 @@ export type ReadSealedResponse = Message<"sallyport.audit.v1.ReadSealedResponse"
    * @generated from field: repeated sallyport.audit.v1.SealedRow rows = 1;
    */
   rows: SealedRow[];
+
+  /**
+   * The last row that had been archived once the page was read.
+   *
+   * @generated from field: int64 archived = 2;
+   */
+  archived: bigint;
 };
 
 /**
@@ -778,6 +785,178 @@ export type ReadSealedResponse = Message<"sallyport.audit.v1.ReadSealedResponse"
  */
 export const ReadSealedResponseSchema: GenMessage<ReadSealedResponse> = /*@__PURE__*/
   messageDesc(file_sallyport_audit_v1_audit, 20);
+
+/**
+ * With no field, it asks for all that the database has.
+ *
+ * @generated from message sallyport.audit.v1.GetPartRequest
+ */
+export type GetPartRequest = Message<"sallyport.audit.v1.GetPartRequest"> & {
+  /**
+   * @generated from oneof sallyport.audit.v1.GetPartRequest.part
+   */
+  part: {
+    /**
+     * The rows after this position.
+     *
+     * @generated from field: int64 after = 1;
+     */
+    value: bigint;
+    case: "after";
+  } | {
+    /**
+     * The rows from the first one of this time or later.
+     *
+     * @generated from field: google.protobuf.Timestamp since = 2;
+     */
+    value: Timestamp;
+    case: "since";
+  } | {
+    /**
+     * The signed stretches, not yet archived, that are wholly before this time.
+     *
+     * @generated from field: google.protobuf.Timestamp before = 3;
+     */
+    value: Timestamp;
+    case: "before";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message sallyport.audit.v1.GetPartRequest.
+ * Use `create(GetPartRequestSchema)` to create a new message.
+ */
+export const GetPartRequestSchema: GenMessage<GetPartRequest> = /*@__PURE__*/
+  messageDesc(file_sallyport_audit_v1_audit, 21);
+
+/**
+ * @generated from message sallyport.audit.v1.GetPartResponse
+ */
+export type GetPartResponse = Message<"sallyport.audit.v1.GetPartResponse"> & {
+  /**
+   * Absent if the part starts at row 1.
+   *
+   * @generated from field: sallyport.audit.v1.Anchor anchor = 1;
+   */
+  anchor?: Anchor | undefined;
+
+  /**
+   * @generated from field: int64 through = 2;
+   */
+  through: bigint;
+
+  /**
+   * As in ReadSealedResponse.
+   *
+   * @generated from field: int64 archived = 3;
+   */
+  archived: bigint;
+
+  /**
+   * The log's key, and the deployment's root certificate.
+   *
+   * @generated from field: bytes key = 4;
+   */
+  key: Uint8Array;
+
+  /**
+   * @generated from field: bytes root = 5;
+   */
+  root: Uint8Array;
+};
+
+/**
+ * Describes the message sallyport.audit.v1.GetPartResponse.
+ * Use `create(GetPartResponseSchema)` to create a new message.
+ */
+export const GetPartResponseSchema: GenMessage<GetPartResponse> = /*@__PURE__*/
+  messageDesc(file_sallyport_audit_v1_audit, 22);
+
+/**
+ * Archive is a file that has been written, synced and verified.
+ *
+ * @generated from message sallyport.audit.v1.Archive
+ */
+export type Archive = Message<"sallyport.audit.v1.Archive"> & {
+  /**
+   * It has the rows after one position, up to and including the other. If they are equal, there is no file.
+   *
+   * @generated from field: int64 after = 1;
+   */
+  after: bigint;
+
+  /**
+   * @generated from field: int64 through = 2;
+   */
+  through: bigint;
+
+  /**
+   * That of its last row.
+   *
+   * @generated from field: bytes hash = 3;
+   */
+  hash: Uint8Array;
+
+  /**
+   * @generated from field: string file = 4;
+   */
+  file: string;
+};
+
+/**
+ * Describes the message sallyport.audit.v1.Archive.
+ * Use `create(ArchiveSchema)` to create a new message.
+ */
+export const ArchiveSchema: GenMessage<Archive> = /*@__PURE__*/
+  messageDesc(file_sallyport_audit_v1_audit, 23);
+
+/**
+ * @generated from message sallyport.audit.v1.CutRequest
+ */
+export type CutRequest = Message<"sallyport.audit.v1.CutRequest"> & {
+  /**
+   * @generated from field: sallyport.audit.v1.Archive archive = 1;
+   */
+  archive?: Archive | undefined;
+
+  /**
+   * Also rewrite the tables, so that the file system gets the space back. Every tenant's calls wait meanwhile.
+   *
+   * @generated from field: bool shrink = 2;
+   */
+  shrink: boolean;
+};
+
+/**
+ * Describes the message sallyport.audit.v1.CutRequest.
+ * Use `create(CutRequestSchema)` to create a new message.
+ */
+export const CutRequestSchema: GenMessage<CutRequest> = /*@__PURE__*/
+  messageDesc(file_sallyport_audit_v1_audit, 24);
+
+/**
+ * @generated from message sallyport.audit.v1.CutResponse
+ */
+export type CutResponse = Message<"sallyport.audit.v1.CutResponse"> & {
+  /**
+   * @generated from field: int64 removed = 1;
+   */
+  removed: bigint;
+
+  /**
+   * The archived rows that are still in the database.
+   *
+   * @generated from field: int64 staying = 2;
+   */
+  staying: bigint;
+};
+
+/**
+ * Describes the message sallyport.audit.v1.CutResponse.
+ * Use `create(CutResponseSchema)` to create a new message.
+ */
+export const CutResponseSchema: GenMessage<CutResponse> = /*@__PURE__*/
+  messageDesc(file_sallyport_audit_v1_audit, 25);
 
 /**
  * @generated from message sallyport.audit.v1.AwaitAppendsRequest
@@ -790,7 +969,7 @@ export type AwaitAppendsRequest = Message<"sallyport.audit.v1.AwaitAppendsReques
  * Use `create(AwaitAppendsRequestSchema)` to create a new message.
  */
 export const AwaitAppendsRequestSchema: GenMessage<AwaitAppendsRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_audit_v1_audit, 21);
+  messageDesc(file_sallyport_audit_v1_audit, 26);
 
 /**
  * @generated from message sallyport.audit.v1.AwaitAppendsResponse
@@ -803,7 +982,7 @@ export type AwaitAppendsResponse = Message<"sallyport.audit.v1.AwaitAppendsRespo
  * Use `create(AwaitAppendsResponseSchema)` to create a new message.
  */
 export const AwaitAppendsResponseSchema: GenMessage<AwaitAppendsResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_audit_v1_audit, 22);
+  messageDesc(file_sallyport_audit_v1_audit, 27);
 
 /**
  * Fate is what became of an entry.
@@ -946,6 +1125,26 @@ export const AuditService: GenService<{
     methodKind: "unary";
     input: typeof ReadSealedRequestSchema;
     output: typeof ReadSealedResponseSchema;
+  },
+  /**
+   * GetPart says which rows of the chain an export has.
+   *
+   * @generated from rpc sallyport.audit.v1.AuditService.GetPart
+   */
+  getPart: {
+    methodKind: "unary";
+    input: typeof GetPartRequestSchema;
+    output: typeof GetPartResponseSchema;
+  },
+  /**
+   * Cut checks the chain up to a row, anchors the rest there, and removes what no later call needs.
+   *
+   * @generated from rpc sallyport.audit.v1.AuditService.Cut
+   */
+  cut: {
+    methodKind: "unary";
+    input: typeof CutRequestSchema;
+    output: typeof CutResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_sallyport_audit_v1_audit, 1);

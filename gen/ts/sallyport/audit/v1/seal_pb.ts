@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sallyport/audit/v1/seal.proto.
  */
 export const file_sallyport_audit_v1_seal: GenFile = /*@__PURE__*/
-  fileDesc("Ch1zYWxseXBvcnQvYXVkaXQvdjEvc2VhbC5wcm90bxISc2FsbHlwb3J0LmF1ZGl0LnYxIooBCgRTZWFsEhAKCHBvc2l0aW9uGAEgASgDEhAKCHByZXZpb3VzGAIgASgMEgwKBGhhc2gYAyABKAwSEQoJc2lnbmF0dXJlGAQgASgMEg0KBWZhdWx0GAUgASgJEgsKA2tleRgGIAEoDBIMCgRyb290GAcgASgMEhMKC2NlcnRpZmljYXRlGAggASgMIlkKCVNlYWxlZFJvdxIPCgdjb250ZW50GAEgASgMEiYKBHNlYWwYAiABKAsyGC5zYWxseXBvcnQuYXVkaXQudjEuU2VhbBITCgtjZXJ0aWZpY2F0ZRgDIAEoCSKSAQoKQ2hlY2twb2ludBIOCgZ0ZW5hbnQYASABKAkSEAoIcG9zaXRpb24YAiABKAMSDAoEaGFzaBgDIAEoDBImCgJhdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASCwoDa2V5GAUgASgMEgwKBHJvb3QYBiABKAwSEQoJc2lnbmF0dXJlGAcgASgMIkUKBUZhdWx0Eg0KBWZhdWx0GAEgASgJEhAKCHBvc2l0aW9uGAIgASgDEgoKAmlkGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiPAoMVmVyaWZpY2F0aW9uEgwKBHJvd3MYASABKAMSDgoGcHJvb2ZzGAIgASgDEg4KBmZhdWx0cxgDIAEoA0LTAQoWY29tLnNhbGx5cG9ydC5hdWRpdC52MUIJU2VhbFByb3RvUAFaRGdpdGh1Yi5jb20vc2FsbHlwb3J0LW1jcC9zYWxseXBvcnQvZ2VuL2dvL3NhbGx5cG9ydC9hdWRpdC92MTthdWRpdHYxogIDU0FYqgISU2FsbHlwb3J0LkF1ZGl0LlYxygISU2FsbHlwb3J0XEF1ZGl0XFYx4gIeU2FsbHlwb3J0XEF1ZGl0XFYxXEdQQk1ldGFkYXRh6gIUU2FsbHlwb3J0OjpBdWRpdDo6VjFiBnByb3RvMw", [file_google_protobuf_timestamp]);
+  fileDesc("Ch1zYWxseXBvcnQvYXVkaXQvdjEvc2VhbC5wcm90bxISc2FsbHlwb3J0LmF1ZGl0LnYxIrYBCgRTZWFsEhAKCHBvc2l0aW9uGAEgASgDEhAKCHByZXZpb3VzGAIgASgMEgwKBGhhc2gYAyABKAwSEQoJc2lnbmF0dXJlGAQgASgMEg0KBWZhdWx0GAUgASgJEgsKA2tleRgGIAEoDBIMCgRyb290GAcgASgMEhMKC2NlcnRpZmljYXRlGAggASgMEioKBmFuY2hvchgJIAEoCzIaLnNhbGx5cG9ydC5hdWRpdC52MS5BbmNob3IinAEKBkFuY2hvchIOCgZ0ZW5hbnQYASABKAkSEAoIcG9zaXRpb24YAiABKAMSDAoEaGFzaBgDIAEoDBIXCg9zaWduZWRfcG9zaXRpb24YBCABKAMSEwoLc2lnbmVkX2hhc2gYBSABKAwSEAoIYXJjaGl2ZWQYBiABKAgSDwoHc3RheWluZxgHIAEoDBIRCglzaWduYXR1cmUYCCABKAwiWQoJU2VhbGVkUm93Eg8KB2NvbnRlbnQYASABKAwSJgoEc2VhbBgCIAEoCzIYLnNhbGx5cG9ydC5hdWRpdC52MS5TZWFsEhMKC2NlcnRpZmljYXRlGAMgASgJIpIBCgpDaGVja3BvaW50Eg4KBnRlbmFudBgBIAEoCRIQCghwb3NpdGlvbhgCIAEoAxIMCgRoYXNoGAMgASgMEiYKAmF0GAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBILCgNrZXkYBSABKAwSDAoEcm9vdBgGIAEoDBIRCglzaWduYXR1cmUYByABKAwiRQoFRmF1bHQSDQoFZmF1bHQYASABKAkSEAoIcG9zaXRpb24YAiABKAMSCgoCaWQYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKIAQoMVmVyaWZpY2F0aW9uEgwKBHJvd3MYASABKAMSDgoGcHJvb2ZzGAIgASgDEg4KBmZhdWx0cxgDIAEoAxIqCgZhbmNob3IYBCABKAsyGi5zYWxseXBvcnQuYXVkaXQudjEuQW5jaG9yEhAKCHBvc2l0aW9uGAUgASgDEgwKBGhhc2gYBiABKAxC0wEKFmNvbS5zYWxseXBvcnQuYXVkaXQudjFCCVNlYWxQcm90b1ABWkRnaXRodWIuY29tL3NhbGx5cG9ydC1tY3Avc2FsbHlwb3J0L2dlbi9nby9zYWxseXBvcnQvYXVkaXQvdjE7YXVkaXR2MaICA1NBWKoCElNhbGx5cG9ydC5BdWRpdC5WMcoCElNhbGx5cG9ydFxBdWRpdFxWMeICHlNhbGx5cG9ydFxBdWRpdFxWMVxHUEJNZXRhZGF0YeoCFFNhbGx5cG9ydDo6QXVkaXQ6OlYxYgZwcm90bzM", [file_google_protobuf_timestamp]);
 
 /**
  * Seal is a row's place in its tenant's hash chain. A whole export has it as the member "seal" of each line.
@@ -71,6 +71,13 @@ export type Seal = Message<"sallyport.audit.v1.Seal"> & {
    * @generated from field: bytes certificate = 8;
    */
   certificate: Uint8Array;
+
+  /**
+   * On the first line of an export that does not start at row 1.
+   *
+   * @generated from field: sallyport.audit.v1.Anchor anchor = 9;
+   */
+  anchor?: Anchor | undefined;
 };
 
 /**
@@ -79,6 +86,66 @@ export type Seal = Message<"sallyport.audit.v1.Seal"> & {
  */
 export const SealSchema: GenMessage<Seal> = /*@__PURE__*/
   messageDesc(file_sallyport_audit_v1_seal, 0);
+
+/**
+ * Anchor is the log's signed word on where a part of it begins: after the row with this position and hash.
+ *
+ * @generated from message sallyport.audit.v1.Anchor
+ */
+export type Anchor = Message<"sallyport.audit.v1.Anchor"> & {
+  /**
+   * @generated from field: string tenant = 1;
+   */
+  tenant: string;
+
+  /**
+   * @generated from field: int64 position = 2;
+   */
+  position: bigint;
+
+  /**
+   * @generated from field: bytes hash = 3;
+   */
+  hash: Uint8Array;
+
+  /**
+   * The last row up to there that has a signature, from which the next signature counts.
+   *
+   * @generated from field: int64 signed_position = 4;
+   */
+  signedPosition: bigint;
+
+  /**
+   * @generated from field: bytes signed_hash = 5;
+   */
+  signedHash: Uint8Array;
+
+  /**
+   * The earlier rows have been archived. Otherwise they were only left out of this export.
+   *
+   * @generated from field: bool archived = 6;
+   */
+  archived: boolean;
+
+  /**
+   * Of archived rows, those that explain later calls stay, and come first. This chains their hashes.
+   *
+   * @generated from field: bytes staying = 7;
+   */
+  staying: Uint8Array;
+
+  /**
+   * @generated from field: bytes signature = 8;
+   */
+  signature: Uint8Array;
+};
+
+/**
+ * Describes the message sallyport.audit.v1.Anchor.
+ * Use `create(AnchorSchema)` to create a new message.
+ */
+export const AnchorSchema: GenMessage<Anchor> = /*@__PURE__*/
+  messageDesc(file_sallyport_audit_v1_seal, 1);
 
 /**
  * @generated from message sallyport.audit.v1.SealedRow
@@ -109,7 +176,7 @@ export type SealedRow = Message<"sallyport.audit.v1.SealedRow"> & {
  * Use `create(SealedRowSchema)` to create a new message.
  */
 export const SealedRowSchema: GenMessage<SealedRow> = /*@__PURE__*/
-  messageDesc(file_sallyport_audit_v1_seal, 1);
+  messageDesc(file_sallyport_audit_v1_seal, 2);
 
 /**
  * Checkpoint says where a tenant's log ended at a moment. Kept elsewhere, it shows any later change up to that row.
@@ -160,7 +227,7 @@ export type Checkpoint = Message<"sallyport.audit.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_sallyport_audit_v1_seal, 2);
+  messageDesc(file_sallyport_audit_v1_seal, 3);
 
 /**
  * Fault is something wrong with a log.
@@ -198,7 +265,7 @@ export type Fault = Message<"sallyport.audit.v1.Fault"> & {
  * Use `create(FaultSchema)` to create a new message.
  */
 export const FaultSchema: GenMessage<Fault> = /*@__PURE__*/
-  messageDesc(file_sallyport_audit_v1_seal, 3);
+  messageDesc(file_sallyport_audit_v1_seal, 4);
 
 /**
  * Verification sums up a check of a log.
@@ -220,6 +287,25 @@ export type Verification = Message<"sallyport.audit.v1.Verification"> & {
    * @generated from field: int64 faults = 3;
    */
   faults: bigint;
+
+  /**
+   * Where the rows that were checked begin, if not at row 1.
+   *
+   * @generated from field: sallyport.audit.v1.Anchor anchor = 4;
+   */
+  anchor?: Anchor | undefined;
+
+  /**
+   * The last row's place in the chain.
+   *
+   * @generated from field: int64 position = 5;
+   */
+  position: bigint;
+
+  /**
+   * @generated from field: bytes hash = 6;
+   */
+  hash: Uint8Array;
 };
 
 /**
@@ -227,5 +313,5 @@ export type Verification = Message<"sallyport.audit.v1.Verification"> & {
  * Use `create(VerificationSchema)` to create a new message.
  */
 export const VerificationSchema: GenMessage<Verification> = /*@__PURE__*/
-  messageDesc(file_sallyport_audit_v1_seal, 4);
+  messageDesc(file_sallyport_audit_v1_seal, 5);
 

@@ -7,7 +7,7 @@ import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2
 import { file_buf_validate_validate } from "../../../buf/validate/validate_pb.js";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
-import type { ListRecordsRequest, Story } from "../../audit/v1/audit_pb.js";
+import type { CutRequest, CutResponse, ListRecordsRequest, Story } from "../../audit/v1/audit_pb.js";
 import { file_sallyport_audit_v1_audit } from "../../audit/v1/audit_pb.js";
 import { file_sallyport_common_v1_rules } from "../../common/v1/rules_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -16,7 +16,92 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file sallyport/gateway/v1/evidence.proto.
  */
 export const file_sallyport_gateway_v1_evidence: GenFile = /*@__PURE__*/
-  fileDesc("CiNzYWxseXBvcnQvZ2F0ZXdheS92MS9ldmlkZW5jZS5wcm90bxIUc2FsbHlwb3J0LmdhdGV3YXkudjEiKAoPR2V0U3RvcnlSZXF1ZXN0EhUKAmlkGAEgASgJQgm6SAZyBNidJAEiqgEKEEdldFN0b3J5UmVzcG9uc2USKAoFc3RvcnkYASABKAsyGS5zYWxseXBvcnQuYXVkaXQudjEuU3RvcnkSOgoLY2VydGlmaWNhdGUYAiABKAsyJS5zYWxseXBvcnQuZ2F0ZXdheS52MS5DYWxsQ2VydGlmaWNhdGUSHAoPYXJndW1lbnRzX21hdGNoGAMgASgISACIAQFCEgoQX2FyZ3VtZW50c19tYXRjaCLFAQoPQ2FsbENlcnRpZmljYXRlEg4KBnNlcmlhbBgBIAEoCRIuCgpub3RfYmVmb3JlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBItCglub3RfYWZ0ZXIYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCGdyYW50b3JzGAQgAygJEgsKA2RlchgFIAEoDBITCgtwcm9vZl9ob2xkcxgGIAEoCBIPCgdwcm9ibGVtGAcgASgJIkYKFUNoZWNrQXJndW1lbnRzUmVxdWVzdBIVCgJpZBgBIAEoCUIJukgGcgTYnSQBEhYKCWFyZ3VtZW50cxgCIAEoCUIDgAEBIicKFkNoZWNrQXJndW1lbnRzUmVzcG9uc2USDQoFbWF0Y2gYASABKAgidAoURXhwb3J0UmVjb3Jkc1JlcXVlc3QSNgoGZmlsdGVyGAEgASgLMiYuc2FsbHlwb3J0LmF1ZGl0LnYxLkxpc3RSZWNvcmRzUmVxdWVzdBIkCgZmb3JtYXQYAiABKAlCFLpIEdgBAXIMUgVqc29ubFIDY3N2IjMKFUV4cG9ydFJlY29yZHNSZXNwb25zZRIMCgRkYXRhGAEgASgMEgwKBGxhc3QYAiABKAgyzwIKD0V2aWRlbmNlU2VydmljZRJeCghHZXRTdG9yeRIlLnNhbGx5cG9ydC5nYXRld2F5LnYxLkdldFN0b3J5UmVxdWVzdBomLnNhbGx5cG9ydC5nYXRld2F5LnYxLkdldFN0b3J5UmVzcG9uc2UiA5ACARJrCg5DaGVja0FyZ3VtZW50cxIrLnNhbGx5cG9ydC5nYXRld2F5LnYxLkNoZWNrQXJndW1lbnRzUmVxdWVzdBosLnNhbGx5cG9ydC5nYXRld2F5LnYxLkNoZWNrQXJndW1lbnRzUmVzcG9uc2USbwoNRXhwb3J0UmVjb3JkcxIqLnNhbGx5cG9ydC5nYXRld2F5LnYxLkV4cG9ydFJlY29yZHNSZXF1ZXN0Gisuc2FsbHlwb3J0LmdhdGV3YXkudjEuRXhwb3J0UmVjb3Jkc1Jlc3BvbnNlIgOQAgEwAULlAQoYY29tLnNhbGx5cG9ydC5nYXRld2F5LnYxQg1FdmlkZW5jZVByb3RvUAFaSGdpdGh1Yi5jb20vc2FsbHlwb3J0LW1jcC9zYWxseXBvcnQvZ2VuL2dvL3NhbGx5cG9ydC9nYXRld2F5L3YxO2dhdGV3YXl2MaICA1NHWKoCFFNhbGx5cG9ydC5HYXRld2F5LlYxygIUU2FsbHlwb3J0XEdhdGV3YXlcVjHiAiBTYWxseXBvcnRcR2F0ZXdheVxWMVxHUEJNZXRhZGF0YeoCFlNhbGx5cG9ydDo6R2F0ZXdheTo6VjFiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_timestamp, file_sallyport_audit_v1_audit, file_sallyport_common_v1_rules]);
+  fileDesc("CiNzYWxseXBvcnQvZ2F0ZXdheS92MS9ldmlkZW5jZS5wcm90bxIUc2FsbHlwb3J0LmdhdGV3YXkudjEiZQoURXhwb3J0QXJjaGl2ZVJlcXVlc3QSGQoGdGVuYW50GAEgASgJQgm6SAZyBMidJAESMgoGYmVmb3JlGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEIGukgDyAEBIjMKFUV4cG9ydEFyY2hpdmVSZXNwb25zZRIMCgRkYXRhGAEgASgMEgwKBGxhc3QYAiABKAgiXwoNQ3V0TG9nUmVxdWVzdBIZCgZ0ZW5hbnQYASABKAlCCbpIBnIEyJ0kARIzCgNjdXQYAiABKAsyHi5zYWxseXBvcnQuYXVkaXQudjEuQ3V0UmVxdWVzdEIGukgDyAEBIj4KDkN1dExvZ1Jlc3BvbnNlEiwKA2N1dBgBIAEoCzIfLnNhbGx5cG9ydC5hdWRpdC52MS5DdXRSZXNwb25zZSIoCg9HZXRTdG9yeVJlcXVlc3QSFQoCaWQYASABKAlCCbpIBnIE2J0kASKqAQoQR2V0U3RvcnlSZXNwb25zZRIoCgVzdG9yeRgBIAEoCzIZLnNhbGx5cG9ydC5hdWRpdC52MS5TdG9yeRI6CgtjZXJ0aWZpY2F0ZRgCIAEoCzIlLnNhbGx5cG9ydC5nYXRld2F5LnYxLkNhbGxDZXJ0aWZpY2F0ZRIcCg9hcmd1bWVudHNfbWF0Y2gYAyABKAhIAIgBAUISChBfYXJndW1lbnRzX21hdGNoIsUBCg9DYWxsQ2VydGlmaWNhdGUSDgoGc2VyaWFsGAEgASgJEi4KCm5vdF9iZWZvcmUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi0KCW5vdF9hZnRlchgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIZ3JhbnRvcnMYBCADKAkSCwoDZGVyGAUgASgMEhMKC3Byb29mX2hvbGRzGAYgASgIEg8KB3Byb2JsZW0YByABKAkiRgoVQ2hlY2tBcmd1bWVudHNSZXF1ZXN0EhUKAmlkGAEgASgJQgm6SAZyBNidJAESFgoJYXJndW1lbnRzGAIgASgJQgOAAQEiJwoWQ2hlY2tBcmd1bWVudHNSZXNwb25zZRINCgVtYXRjaBgBIAEoCCKMAQoURXhwb3J0UmVjb3Jkc1JlcXVlc3QSNgoGZmlsdGVyGAEgASgLMiYuc2FsbHlwb3J0LmF1ZGl0LnYxLkxpc3RSZWNvcmRzUmVxdWVzdBIkCgZmb3JtYXQYAiABKAlCFLpIEdgBAXIMUgVqc29ubFIDY3N2EhYKBWFmdGVyGAMgASgDQge6SAQiAigAIkMKFUV4cG9ydFJlY29yZHNSZXNwb25zZRIMCgRkYXRhGAEgASgMEgwKBGxhc3QYAiABKAgSDgoGY3Vyc29yGAMgASgDMs8CCg9FdmlkZW5jZVNlcnZpY2USXgoIR2V0U3RvcnkSJS5zYWxseXBvcnQuZ2F0ZXdheS52MS5HZXRTdG9yeVJlcXVlc3QaJi5zYWxseXBvcnQuZ2F0ZXdheS52MS5HZXRTdG9yeVJlc3BvbnNlIgOQAgESawoOQ2hlY2tBcmd1bWVudHMSKy5zYWxseXBvcnQuZ2F0ZXdheS52MS5DaGVja0FyZ3VtZW50c1JlcXVlc3QaLC5zYWxseXBvcnQuZ2F0ZXdheS52MS5DaGVja0FyZ3VtZW50c1Jlc3BvbnNlEm8KDUV4cG9ydFJlY29yZHMSKi5zYWxseXBvcnQuZ2F0ZXdheS52MS5FeHBvcnRSZWNvcmRzUmVxdWVzdBorLnNhbGx5cG9ydC5nYXRld2F5LnYxLkV4cG9ydFJlY29yZHNSZXNwb25zZSIDkAIBMAEy1gEKDkFyY2hpdmVTZXJ2aWNlEm8KDUV4cG9ydEFyY2hpdmUSKi5zYWxseXBvcnQuZ2F0ZXdheS52MS5FeHBvcnRBcmNoaXZlUmVxdWVzdBorLnNhbGx5cG9ydC5nYXRld2F5LnYxLkV4cG9ydEFyY2hpdmVSZXNwb25zZSIDkAIBMAESUwoGQ3V0TG9nEiMuc2FsbHlwb3J0LmdhdGV3YXkudjEuQ3V0TG9nUmVxdWVzdBokLnNhbGx5cG9ydC5nYXRld2F5LnYxLkN1dExvZ1Jlc3BvbnNlQuUBChhjb20uc2FsbHlwb3J0LmdhdGV3YXkudjFCDUV2aWRlbmNlUHJvdG9QAVpIZ2l0aHViLmNvbS9zYWxseXBvcnQtbWNwL3NhbGx5cG9ydC9nZW4vZ28vc2FsbHlwb3J0L2dhdGV3YXkvdjE7Z2F0ZXdheXYxogIDU0dYqgIUU2FsbHlwb3J0LkdhdGV3YXkuVjHKAhRTYWxseXBvcnRcR2F0ZXdheVxWMeICIFNhbGx5cG9ydFxHYXRld2F5XFYxXEdQQk1ldGFkYXRh6gIWU2FsbHlwb3J0OjpHYXRld2F5OjpWMWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_timestamp, file_sallyport_audit_v1_audit, file_sallyport_common_v1_rules]);
+
+/**
+ * @generated from message sallyport.gateway.v1.ExportArchiveRequest
+ */
+export type ExportArchiveRequest = Message<"sallyport.gateway.v1.ExportArchiveRequest"> & {
+  /**
+   * @generated from field: string tenant = 1;
+   */
+  tenant: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp before = 2;
+   */
+  before?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message sallyport.gateway.v1.ExportArchiveRequest.
+ * Use `create(ExportArchiveRequestSchema)` to create a new message.
+ */
+export const ExportArchiveRequestSchema: GenMessage<ExportArchiveRequest> = /*@__PURE__*/
+  messageDesc(file_sallyport_gateway_v1_evidence, 0);
+
+/**
+ * @generated from message sallyport.gateway.v1.ExportArchiveResponse
+ */
+export type ExportArchiveResponse = Message<"sallyport.gateway.v1.ExportArchiveResponse"> & {
+  /**
+   * @generated from field: bytes data = 1;
+   */
+  data: Uint8Array;
+
+  /**
+   * The file is whole with this piece.
+   *
+   * @generated from field: bool last = 2;
+   */
+  last: boolean;
+};
+
+/**
+ * Describes the message sallyport.gateway.v1.ExportArchiveResponse.
+ * Use `create(ExportArchiveResponseSchema)` to create a new message.
+ */
+export const ExportArchiveResponseSchema: GenMessage<ExportArchiveResponse> = /*@__PURE__*/
+  messageDesc(file_sallyport_gateway_v1_evidence, 1);
+
+/**
+ * @generated from message sallyport.gateway.v1.CutLogRequest
+ */
+export type CutLogRequest = Message<"sallyport.gateway.v1.CutLogRequest"> & {
+  /**
+   * @generated from field: string tenant = 1;
+   */
+  tenant: string;
+
+  /**
+   * @generated from field: sallyport.audit.v1.CutRequest cut = 2;
+   */
+  cut?: CutRequest | undefined;
+};
+
+/**
+ * Describes the message sallyport.gateway.v1.CutLogRequest.
+ * Use `create(CutLogRequestSchema)` to create a new message.
+ */
+export const CutLogRequestSchema: GenMessage<CutLogRequest> = /*@__PURE__*/
+  messageDesc(file_sallyport_gateway_v1_evidence, 2);
+
+/**
+ * @generated from message sallyport.gateway.v1.CutLogResponse
+ */
+export type CutLogResponse = Message<"sallyport.gateway.v1.CutLogResponse"> & {
+  /**
+   * @generated from field: sallyport.audit.v1.CutResponse cut = 1;
+   */
+  cut?: CutResponse | undefined;
+};
+
+/**
+ * Describes the message sallyport.gateway.v1.CutLogResponse.
+ * Use `create(CutLogResponseSchema)` to create a new message.
+ */
+export const CutLogResponseSchema: GenMessage<CutLogResponse> = /*@__PURE__*/
+  messageDesc(file_sallyport_gateway_v1_evidence, 3);
 
 /**
  * @generated from message sallyport.gateway.v1.GetStoryRequest
@@ -35,7 +120,7 @@ export type GetStoryRequest = Message<"sallyport.gateway.v1.GetStoryRequest"> & 
  * Use `create(GetStoryRequestSchema)` to create a new message.
  */
 export const GetStoryRequestSchema: GenMessage<GetStoryRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_gateway_v1_evidence, 0);
+  messageDesc(file_sallyport_gateway_v1_evidence, 4);
 
 /**
  * @generated from message sallyport.gateway.v1.GetStoryResponse
@@ -66,7 +151,7 @@ export type GetStoryResponse = Message<"sallyport.gateway.v1.GetStoryResponse"> 
  * Use `create(GetStoryResponseSchema)` to create a new message.
  */
 export const GetStoryResponseSchema: GenMessage<GetStoryResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_gateway_v1_evidence, 1);
+  messageDesc(file_sallyport_gateway_v1_evidence, 5);
 
 /**
  * CallCertificate is the certificate that a call presented.
@@ -123,7 +208,7 @@ export type CallCertificate = Message<"sallyport.gateway.v1.CallCertificate"> & 
  * Use `create(CallCertificateSchema)` to create a new message.
  */
 export const CallCertificateSchema: GenMessage<CallCertificate> = /*@__PURE__*/
-  messageDesc(file_sallyport_gateway_v1_evidence, 2);
+  messageDesc(file_sallyport_gateway_v1_evidence, 6);
 
 /**
  * @generated from message sallyport.gateway.v1.CheckArgumentsRequest
@@ -149,7 +234,7 @@ export type CheckArgumentsRequest = Message<"sallyport.gateway.v1.CheckArguments
  * Use `create(CheckArgumentsRequestSchema)` to create a new message.
  */
 export const CheckArgumentsRequestSchema: GenMessage<CheckArgumentsRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_gateway_v1_evidence, 3);
+  messageDesc(file_sallyport_gateway_v1_evidence, 7);
 
 /**
  * @generated from message sallyport.gateway.v1.CheckArgumentsResponse
@@ -166,14 +251,14 @@ export type CheckArgumentsResponse = Message<"sallyport.gateway.v1.CheckArgument
  * Use `create(CheckArgumentsResponseSchema)` to create a new message.
  */
 export const CheckArgumentsResponseSchema: GenMessage<CheckArgumentsResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_gateway_v1_evidence, 4);
+  messageDesc(file_sallyport_gateway_v1_evidence, 8);
 
 /**
  * @generated from message sallyport.gateway.v1.ExportRecordsRequest
  */
 export type ExportRecordsRequest = Message<"sallyport.gateway.v1.ExportRecordsRequest"> & {
   /**
-   * With none, an admin's or an auditor's JSON Lines are the whole log with its seals, in the order of the chain.
+   * With none, or only since, JSON Lines carry their seals and come in the order of the chain, unless a member asks.
    *
    * @generated from field: sallyport.audit.v1.ListRecordsRequest filter = 1;
    */
@@ -185,6 +270,13 @@ export type ExportRecordsRequest = Message<"sallyport.gateway.v1.ExportRecordsRe
    * @generated from field: string format = 2;
    */
   format: string;
+
+  /**
+   * A cursor: only the rows after the one with this position in its seal. It goes with no filter.
+   *
+   * @generated from field: int64 after = 3;
+   */
+  after: bigint;
 };
 
 /**
@@ -192,7 +284,7 @@ export type ExportRecordsRequest = Message<"sallyport.gateway.v1.ExportRecordsRe
  * Use `create(ExportRecordsRequestSchema)` to create a new message.
  */
 export const ExportRecordsRequestSchema: GenMessage<ExportRecordsRequest> = /*@__PURE__*/
-  messageDesc(file_sallyport_gateway_v1_evidence, 5);
+  messageDesc(file_sallyport_gateway_v1_evidence, 9);
 
 /**
  * @generated from message sallyport.gateway.v1.ExportRecordsResponse
@@ -209,6 +301,13 @@ export type ExportRecordsResponse = Message<"sallyport.gateway.v1.ExportRecordsR
    * @generated from field: bool last = 2;
    */
   last: boolean;
+
+  /**
+   * On the last piece of a sealed export: what to give as after next time.
+   *
+   * @generated from field: int64 cursor = 3;
+   */
+  cursor: bigint;
 };
 
 /**
@@ -216,7 +315,7 @@ export type ExportRecordsResponse = Message<"sallyport.gateway.v1.ExportRecordsR
  * Use `create(ExportRecordsResponseSchema)` to create a new message.
  */
 export const ExportRecordsResponseSchema: GenMessage<ExportRecordsResponse> = /*@__PURE__*/
-  messageDesc(file_sallyport_gateway_v1_evidence, 6);
+  messageDesc(file_sallyport_gateway_v1_evidence, 10);
 
 /**
  * EvidenceService answers an auditor's questions. A member may ask about the rows that name them.
@@ -256,4 +355,33 @@ export const EvidenceService: GenService<{
   },
 }> = /*@__PURE__*/
   serviceDesc(file_sallyport_gateway_v1_evidence, 0);
+
+/**
+ * ArchiveService moves old rows out of the database. It is the operator's, for any tenant.
+ *
+ * @generated from service sallyport.gateway.v1.ArchiveService
+ */
+export const ArchiveService: GenService<{
+  /**
+   * ExportArchive streams the sealed rows before a time that are in no archive yet.
+   *
+   * @generated from rpc sallyport.gateway.v1.ArchiveService.ExportArchive
+   */
+  exportArchive: {
+    methodKind: "server_streaming";
+    input: typeof ExportArchiveRequestSchema;
+    output: typeof ExportArchiveResponseSchema;
+  },
+  /**
+   * CutLog removes them. Call it only once the file is synced and verified.
+   *
+   * @generated from rpc sallyport.gateway.v1.ArchiveService.CutLog
+   */
+  cutLog: {
+    methodKind: "unary";
+    input: typeof CutLogRequestSchema;
+    output: typeof CutLogResponseSchema;
+  },
+}> = /*@__PURE__*/
+  serviceDesc(file_sallyport_gateway_v1_evidence, 1);
 

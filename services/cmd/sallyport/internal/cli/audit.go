@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,15 +10,14 @@ import (
 
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1/auditv1connect"
-	gatewayv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1"
-	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1/gatewayv1connect"
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
 	"github.com/sallyport-mcp/sallyport/services/internal/endings"
 	"github.com/sallyport-mcp/sallyport/services/internal/states"
 )
 
 func auditCommand() *cobra.Command {
-	return group("audit", "Read the audit log", auditListCommand(), auditShowCommand(), auditExportCommand(), checkpointCommand(), verifyCommand())
+	return group("audit", "Read the audit log", auditListCommand(), auditShowCommand(), auditExportCommand(), checkpointCommand(), verifyCommand(),
+		archiveCommand())
 }
 
 func auditListCommand() *cobra.Command {
@@ -81,34 +79,6 @@ func ifDryRun(dry bool) string {
 		return " (dry run)"
 	}
 	return ""
-}
-
-func auditExportCommand() *cobra.Command {
-	var filter func() *auditv1.ListRecordsRequest
-	var format string
-	cmd := command("export", "Write the log as JSON Lines or CSV; with no filter, JSON Lines carry the seals that verify checks", func(ctx context.Context, r remote) error {
-		return r.export(ctx, &gatewayv1.ExportRecordsRequest{Filter: filter(), Format: strings.ToLower(format)}, r.out.out)
-	})
-	filter = filterFlags(cmd.Flags())
-	cmd.Flags().StringVar(&format, "format", "jsonl", "jsonl or csv")
-	return cmd
-}
-
-func (r remote) export(ctx context.Context, req *gatewayv1.ExportRecordsRequest, to io.Writer) error {
-	stream, err := gatewayv1connect.NewEvidenceServiceClient(r.api).ExportRecords(ctx, req)
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	for {
-		res, err := stream.Receive()
-		if err != nil {
-			return err
-		}
-		if _, err := to.Write(res.Data); err != nil || res.Last {
-			return err
-		}
-	}
 }
 
 // filterFlags defines the flags that choose rows, and returns how to read them once they are parsed.

@@ -124,3 +124,15 @@ func (f countFlag) String() string {
 }
 
 func (countFlag) Type() string { return "number" }
+
+// spaceFlag is a size on a disk.
+type spaceFlag struct{ sizeFlag }
+
+func (f spaceFlag) Set(text string) error {
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size < 1<<20 || size > 1<<50 {
+		return errors.New("write a size such as 10GiB, from 1MiB up")
+	}
+	*f.bytes = int(size)
+	return nil
+}

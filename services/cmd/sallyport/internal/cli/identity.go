@@ -46,6 +46,7 @@ func tokenListCommand() *cobra.Command {
 
 func tokenCreateCommand() *cobra.Command {
 	var user, agent, service, owner, scope string
+	var collector bool
 	var expiresIn durationFlag
 	var cmd *cobra.Command
 	cmd = command("create", "Mint a token, and print it this once", func(ctx context.Context, r remote) error {
@@ -53,6 +54,7 @@ func tokenCreateCommand() *cobra.Command {
 		if cmd.Flags().Changed("scope") {
 			req.Scope = &scope
 		}
+		req.Collector = collector
 		if user != "" {
 			req.Subject = &identityv1.CreateTokenRequest_User{User: user}
 		} else if agent != "" {
@@ -69,6 +71,7 @@ func tokenCreateCommand() *cobra.Command {
 	cmd.Flags().StringVar(&user, "user", "", "for the person `NAME`")
 	cmd.Flags().StringVar(&service, "service", "", "for a program called `NAME`, such as CI, to apply configuration")
 	cmd.Flags().StringVar(&scope, "scope", "", "confine a service token to the scope `NAME`, for a team")
+	cmd.Flags().BoolVar(&collector, "collector", false, "let a service token read the sealed log, and do nothing else")
 	cmd.Flags().Var(&expiresIn, "expires-in", "how long it lasts, such as 12h or 90d (default: until revoked)")
 	cmd.MarkFlagsOneRequired("agent", "user", "service")
 	cmd.MarkFlagsMutuallyExclusive("agent", "user", "service")

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -20,16 +21,7 @@ import (
 
 func runCommand() *cobra.Command {
 	return group("run", "Start and follow runs of workflows",
-		command("start WORKFLOW", "Start a run on your authority, and print its first session's token", func(ctx context.Context, r remote) error {
-			res, err := gatewayv1connect.NewRunServiceClient(r.api).StartRun(ctx, &gatewayv1.StartRunRequest{Source: &gatewayv1.StartRunRequest_Workflow{Workflow: r.args[0]}})
-			if err != nil {
-				return err
-			}
-			if showSession(r.out, res); !r.out.json {
-				r.out.field("Calls", map[bool]string{true: "go to mocks", false: "are real"}[res.Dry])
-			}
-			return nil
-		}),
+		runStartCommand(),
 		runListCommand(),
 		command("show ID", "Show a run and its tasks", func(ctx context.Context, r remote) error {
 			res, err := gatewayv1connect.NewRunServiceClient(r.api).GetRun(ctx, &gatewayv1.GetRunRequest{RunId: r.args[0]})
@@ -65,6 +57,27 @@ func runCommand() *cobra.Command {
 			}
 			return err
 		}))
+}
+
+func runStartCommand() *cobra.Command {
+	var dry bool
+	cmd := command("start WORKFLOW", "Start a run on your authority, and print its first session's token", func(ctx context.Context, r remote) error {
+		client := gatewayv1connect.NewRunServiceClient(r.api)
+		res, err := client.StartRun(ctx, &gatewayv1.StartRunRequest{Source: &gatewayv1.StartRunRequest_Workflow{Workflow: r.args[0]}, Dry: dry})
+		if err != nil {
+			return err
+		}
+		if dry && !res.Dry {
+			_, err := client.CancelRun(ctx, &gatewayv1.CancelRunRequest{RunId: res.RunId, Reason: "it was meant to be a dry run"})
+			return errors.Join(errors.New("this gateway is too old for --dry"), err)
+		}
+		if showSession(r.out, res); !r.out.json {
+			r.out.field("Calls", map[bool]string{true: "go to mocks", false: "are real"}[res.Dry])
+		}
+		return nil
+	})
+	cmd.Flags().BoolVar(&dry, "dry", false, "run a published workflow on its mocks")
+	return cmd
 }
 
 func runListCommand() *cobra.Command {

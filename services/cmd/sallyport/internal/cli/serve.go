@@ -31,6 +31,8 @@ func settingFlags(settings *deployment.Settings, proxy *deployment.ProxyOptions)
 	sets["gateway"].Var(countFlag{&settings.Limits.Refusals}, "max-refusals", "refused or held calls that one caller may make in a minute")
 	sets["gateway"].BoolVar(&settings.NoClientDocuments, "no-client-documents", false,
 		"fetch no MCP client's metadata document, as where there is no internet; clients then register themselves")
+	sets["gateway"].Var(periodFlag{&settings.AuditRetention}, "audit-retention", "move the log's rows to files once they are this old (default: never)")
+	sets["gateway"].StringVar(&settings.AuditArchives, "audit-archives", "", "the `DIR` for those files")
 	sets["workflow"].Var(countFlag{&settings.MaxOpenTickets}, "max-open-tickets", "open tickets that one agent may have")
 	sets["workflow"].DurationVar(&settings.Lease, "ticket-lease", 15*time.Second, "how long after a crash a running ticket counts as failed")
 	settings.Retention, settings.AllowPrivate = 30*24*time.Hour, &proxy.AllowPrivate
@@ -53,6 +55,8 @@ func proxyFlags(options *deployment.ProxyOptions) *pflag.FlagSet {
 	flags.Var(memoryFlag{sizeFlag{&options.Sandbox.Memory}}, "max-sandbox-memory", "the memory of one sandbox, with its files in /tmp")
 	flags.Var(countFlag{&options.Sandbox.Processes}, "max-sandbox-processes", "the processes and threads of one sandbox")
 	flags.Var(periodFlag{&options.Sandbox.Time}, "max-sandbox-time", "how long one sandbox may last")
+	options.MaxHome = 10 << 30
+	flags.Var(spaceFlag{sizeFlag{&options.MaxHome}}, "max-home", "the files in one server's home")
 	flags.Var(sizeFlag{&options.Limits.Result}, "max-result", "the largest result")
 	flags.Var(countFlag{&options.Limits.Tools}, "max-tools", "tools that one server may have")
 	return flags

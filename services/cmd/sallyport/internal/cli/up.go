@@ -27,6 +27,8 @@ func storageFlags(flags *pflag.FlagSet, options *deployment.Options) {
 	flags.StringVar(&options.Postgres, "postgres", "", "use the PostgreSQL at this `URL` and start none (or set SALLYPORT_POSTGRES_URL)")
 	flags.StringVar(&options.Redis, "redis", "", "use the Redis at this `URL` and start none (or set SALLYPORT_REDIS_URL)")
 	flags.BoolVar(&options.NoProxy, "no-proxy", false, "run without the proxy, where there is no sandbox; what needs it is refused")
+	options.DiskReserve = 256 << 20
+	flags.Var(spaceFlag{sizeFlag{&options.DiskReserve}}, "disk-reserve", "the space to hold back for the private database, to mend a full disk with")
 }
 
 func readStorageVariables(options *deployment.Options) {

@@ -32,7 +32,8 @@ func checkpointCommand() *cobra.Command {
 func verifyCommand() *cobra.Command {
 	var checkpoint string
 	cmd := &cobra.Command{
-		Use: "verify [EXPORT]", Short: "Check the log's seals and each call's proof; given an export, or - for standard input, it needs no server", Args: cobra.MaximumNArgs(1),
+		Use:   "verify [FILE]...",
+		Short: "Check the log's seals and each call's proof; given archives and exports in their order, or - for standard input, it needs no server",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kept, err := readCheckpoint(checkpoint)
 			if err != nil {
@@ -44,7 +45,7 @@ func verifyCommand() *cobra.Command {
 			}
 			defer export.Close()
 			out := newOutput(cmd)
-			return errors.Join(verify(out, textfile.NewReader(export), kept), out.flush())
+			return errors.Join(verify(out, export, kept), out.flush())
 		},
 	}
 	cmd.Flags().StringVar(&checkpoint, "checkpoint", "", "also hold the log to the checkpoint in this `FILE`")
@@ -66,23 +67,39 @@ func readCheckpoint(name string) (*auditv1.Checkpoint, error) {
 	return kept, nil
 }
 
-// openExport returns the file that is named, or else the deployment's log as it streams in.
-func openExport(ctx context.Context, args []string) (io.ReadCloser, error) {
-	if len(args) > 0 && args[0] == "-" {
-		return os.Stdin, nil
-	} else if len(args) > 0 {
-		return os.Open(args[0])
+// openExport returns the files that are named, one after another, or else the deployment's log as it streams in.
+func openExport(ctx context.Context, names []string) (io.ReadCloser, error) {
+	export, filling := io.Pipe()
+	if len(names) > 0 {
+		go func() { filling.CloseWithError(joinFiles(filling, names)) }()
+		return export, nil
 	}
 	api, err := dial()
 	if err != nil {
 		return nil, err
 	}
-	export, filling := io.Pipe()
 	go func() {
-		err := remote{api: api}.export(ctx, &gatewayv1.ExportRecordsRequest{}, filling)
+		_, err := remote{api: api}.export(ctx, &gatewayv1.ExportRecordsRequest{}, filling)
 		filling.CloseWithError(err)
 	}()
 	return export, nil
+}
+
+func joinFiles(to io.Writer, names []string) (err error) {
+	for _, name := range names {
+		file := os.Stdin
+		if name != "-" {
+			file, err = os.Open(name)
+		}
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(to, io.MultiReader(textfile.NewReader(file), strings.NewReader("\n")))
+		if err := errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func verify(out *output, export io.Reader, kept *auditv1.Checkpoint) error {
@@ -96,10 +113,15 @@ func verify(out *output, export io.Reader, kept *auditv1.Checkpoint) error {
 		return fmt.Errorf("the log is not as it was sealed: %s in %d rows", english.Plural(int(summary.Faults), "fault", ""), summary.Rows)
 	}
 	out.result(summary, "The log is sound: %s, and %s of calls.", english.Plural(int(summary.Rows), "row", ""), english.Plural(int(summary.Proofs), "proof", ""))
+	if start := summary.Anchor; start.GetArchived() {
+		out.note(fmt.Sprintf("The rows up to %d have been archived. To check those too, give the archives first.", start.Position))
+	} else if start != nil {
+		out.note(fmt.Sprintf("This is a part of it: the rows after %d.", start.Position))
+	}
 	if kept == nil {
 		out.note("A log whose end was cut off would pass too. To rule that out, give --checkpoint.")
 	} else if !out.json {
-		out.text(fmt.Sprintf("Its first %d rows are those of the checkpoint of %s.", kept.Position, when(kept.At)))
+		out.text(fmt.Sprintf("Its rows up to %d are those of the checkpoint of %s.", kept.Position, when(kept.At)))
 	}
 	return nil
 }

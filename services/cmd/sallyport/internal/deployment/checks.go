@@ -1,6 +1,7 @@
 package deployment
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,13 @@ type Check struct {
 // Checks returns what up would need with these options. They change nothing but a cgroup that was delegated to them.
 func Checks(options Options) []Check {
 	checks := []Check{
-		{"data", func(context.Context) (string, error) { return options.Data, writable(options.Data) }},
+		{"data", func(context.Context) (string, error) {
+			return options.Data, cmp.Or(checkOwner(options.Data), writable(options.Data))
+		}},
+		{"disk", func(context.Context) (string, error) {
+			return "has room", (&reserve{dir: options.Data, size: options.DiskReserve}).check()
+		}},
+		{"certificates", func(context.Context) (string, error) { return checkCertificates(options.Data) }},
 		{"postgres", func(ctx context.Context) (string, error) {
 			if options.Postgres == "" {
 				return localdb.FindPostgres(filepath.Join(options.Data, "postgres"))

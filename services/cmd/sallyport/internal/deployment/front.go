@@ -1,6 +1,7 @@
 package deployment
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -58,6 +59,7 @@ func openFront(ctx context.Context, options FrontOptions) (*front, error) {
 		if _, err := web.TLSConfig.GetCertificate(nil); err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key must name a certificate and its key, in PEM: %w", err)
 		}
+		watchCertificate("public", options.TLSCert, options.TLSKey)
 		serve, scheme = func(listener net.Listener) error { return web.ServeTLS(listener, "", "") }, "https"
 	}
 	listener, err := net.Listen("tcp", options.Listen)
@@ -99,7 +101,7 @@ func (f *front) name(options FrontOptions, scheme string, bound *net.TCPAddr) er
 // newGateway returns a gateway for this front. replica is nil if it is the only one.
 func (f *front) newGateway(ctx context.Context, m means, transports map[string]connect.Transport, replica *gateway.Replica) (*gateway.Gateway, error) {
 	guards, err := m.guards()
-	if err != nil {
+	if err := cmp.Or(err, m.checkArchives()); err != nil {
 		return nil, err
 	}
 	return gateway.New(ctx, gateway.Config{
@@ -107,7 +109,7 @@ func (f *front) newGateway(ctx context.Context, m means, transports map[string]c
 		Console: func(api connect.Transport, publicURL string) http.Handler {
 			return console.NewWithReceipts(api, publicURL, m.redis)
 		},
-		Private: guards, NoClientDocuments: m.NoClientDocuments,
+		Private: guards, NoClientDocuments: m.NoClientDocuments, AuditRetention: m.AuditRetention, AuditArchives: m.AuditArchives, Room: m.room,
 	})
 }
 

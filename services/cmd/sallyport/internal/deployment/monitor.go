@@ -2,6 +2,7 @@ package deployment
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -33,8 +34,12 @@ func (l *lifetime) monitor(ctx context.Context, address string) (readyIf func(ch
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		asking, cancel := context.WithTimeout(r.Context(), 2*time.Second)
 		defer cancel()
-		if passes := check.Load(); passes == nil || ctx.Err() != nil || (*passes)(asking) != nil {
-			http.Error(w, "not ready", http.StatusServiceUnavailable)
+		err := errors.New("it is starting or stopping")
+		if passes := check.Load(); passes != nil && ctx.Err() == nil {
+			err = (*passes)(asking)
+		}
+		if err != nil {
+			http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ready\n")

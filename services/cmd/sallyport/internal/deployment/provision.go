@@ -92,7 +92,10 @@ func (d *dataDir) prepareDatabase(ctx context.Context, options ProvisionOptions)
 	for _, s := range services {
 		login, err := d.login(s.name, options.RolePrefix+s.name)
 		if err == nil {
-			err = createRole(ctx, admin, s.name, login)
+			err = createRole(ctx, admin, login)
+		}
+		if err == nil {
+			err = d.handOver(ctx, admin, s.name, login.Username())
 		}
 		if err != nil {
 			return fmt.Errorf("making the database role of %s: %w", s.name, err)
@@ -107,19 +110,50 @@ func (d *dataDir) prepareDatabase(ctx context.Context, options ProvisionOptions)
 	return nil
 }
 
-func createRole(ctx context.Context, admin *pgxpool.Pool, schema string, login *url.Userinfo) error {
+// createRole also makes the admin a member, so that one who is no superuser can back up and restore what the role owns.
+func createRole(ctx context.Context, admin *pgxpool.Pool, login *url.Userinfo) error {
 	password, _ := login.Password()
-	var statements, owner string
+	var statements string
 	err := admin.QueryRow(ctx, `
-		SELECT format('%2$s ROLE %1$I LOGIN PASSWORD %3$L; ALTER ROLE %1$I SET search_path = pg_catalog; GRANT CONNECT, CREATE ON DATABASE %4$I TO %1$I',
-		              $1::text, CASE WHEN EXISTS (SELECT FROM pg_roles WHERE rolname = $1) THEN 'ALTER' ELSE 'CREATE' END, $2::text, current_database()),
-		       coalesce((SELECT pg_get_userbyid(nspowner)::text FROM pg_namespace WHERE nspname = $3), $1)`,
-		login.Username(), password, schema).Scan(&statements, &owner)
+		SELECT format('%2$s ROLE %1$I LOGIN PASSWORD %3$L; ALTER ROLE %1$I SET search_path = pg_catalog;
+		               GRANT CONNECT, CREATE ON DATABASE %4$I TO %1$I; GRANT %1$I TO CURRENT_USER',
+		              $1::text, CASE WHEN EXISTS (SELECT FROM pg_roles WHERE rolname = $1) THEN 'ALTER' ELSE 'CREATE' END, $2::text, current_database())`,
+		login.Username(), password).Scan(&statements)
 	if err != nil {
 		return err
 	}
-	if owner != login.Username() {
-		return fmt.Errorf("its schema belongs to the role %s, as when plain `sallyport up` made it; use an empty database", owner)
+	_, err = admin.Exec(ctx, statements)
+	return err
+}
+
+// handingOver gives the owner of the schema $1, and the statements that give the role $2 all of it that the role does not own yet.
+// A table's indexes and sequences go with it.
+const handingOver = `
+	SELECT pg_get_userbyid(n.nspowner)::text, pg_get_userbyid(n.nspowner) = current_user, (
+		SELECT coalesce(string_agg(format('ALTER %s OWNER TO %I', item, $2::text), '; ' ORDER BY step), '') FROM (
+			SELECT 1 AS step, format('SCHEMA %I', n.nspname) AS item, n.nspowner AS owner
+			UNION ALL SELECT 2, 'TABLE ' || c.oid::regclass, c.relowner FROM pg_class c
+				WHERE c.relnamespace = n.oid AND c.relkind IN ('r', 'p', 'v', 'S')
+				  AND NOT EXISTS (SELECT FROM pg_depend d WHERE c.relkind = 'S' AND d.objid = c.oid AND d.deptype IN ('a', 'i'))
+			UNION ALL SELECT 3, 'ROUTINE ' || p.oid::regprocedure, p.proowner FROM pg_proc p WHERE p.pronamespace = n.oid
+		) items WHERE pg_get_userbyid(owner) <> $2::text)
+	FROM pg_namespace n WHERE n.nspname = $1`
+
+// handOver gives a service's role the schema that plain up has made as the admin.
+func (d *dataDir) handOver(ctx context.Context, admin *pgxpool.Pool, schema, role string) error {
+	var owner, statements string
+	var adminOwns bool
+	err := admin.QueryRow(ctx, handingOver, schema, role).Scan(&owner, &adminOwns, &statements)
+	_, tokenErr := os.Stat(d.file("admin.token"))
+	switch {
+	case postgres.Missing(err) || err == nil && statements == "":
+		return nil
+	case err != nil:
+		return err
+	case owner != role && !adminOwns:
+		return fmt.Errorf("its schema belongs to the role %s; connect as that role, or use an empty database", owner)
+	case tokenErr != nil:
+		return errors.New("the database holds a deployment, and --data has no admin.token; name that deployment's directory, or use an empty database")
 	}
 	_, err = admin.Exec(ctx, statements)
 	return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -12,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"connectrpc.com/connect/v2"
 
@@ -26,7 +24,6 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/telemetry"
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
 	"github.com/sallyport-mcp/sallyport/pkg/upstream"
-	"github.com/sallyport-mcp/sallyport/services/ca"
 	"github.com/sallyport-mcp/sallyport/services/proxy"
 )
 
@@ -34,7 +31,7 @@ import (
 type ProxyOptions struct {
 	Homes                          string
 	Hide, AllowMount, AllowPrivate []string
-	MaxSandboxes                   int
+	MaxSandboxes, MaxHome          int
 	Sandbox                        sandbox.Limits
 	Limits                         upstream.Limits
 }
@@ -50,6 +47,7 @@ func forTenant(entry string) (tenant, value string) {
 // Config checks what the operator allows.
 func (o ProxyOptions) Config() (proxy.Config, error) {
 	config := proxy.Config{Mounts: map[string][]string{}, Private: map[string]*netguard.Guard{}, MaxSandboxes: o.MaxSandboxes, Sandbox: o.Sandbox, Limits: o.Limits}
+	config.MaxHome = o.MaxHome
 	for _, entry := range o.AllowMount {
 		tenant, dir := forTenant(entry)
 		resolved, err := realPath(dir)
@@ -103,6 +101,7 @@ func ServeProxy(ctx context.Context, serve ServeOptions, options ProxyOptions) e
 		return fmt.Errorf("the proxy will not start without a sandbox: %w", err)
 	}
 	countSandboxes(service.Ready)
+	life.background(service.Tidy)
 	readyIf, err := life.monitor(ctx, serve.Monitor)
 	if err != nil {
 		return err
@@ -134,6 +133,7 @@ func (u *up) startProxy(ctx context.Context) (connect.Transport, error) {
 		return nil, err
 	}
 	u.renewCertificates(u.issueIdentities)
+	watchCertificate("service", u.identityFile("proxy"), u.identityFile("proxy"))
 	identity, err := mtls.Load(u.identityFile(rpc.GatewayName))
 	if err != nil {
 		return nil, err
@@ -197,19 +197,4 @@ func (u *up) issueIdentities() error {
 		}
 	}
 	return nil
-}
-
-func (u *up) renewCertificates(issue func() error) {
-	u.background(func(ctx context.Context) {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(ca.ServiceLifetime / 30):
-			}
-			if err := issue(); err != nil {
-				slog.ErrorContext(ctx, "renewing the service certificates failed", "error", err)
-			}
-		}
-	})
 }

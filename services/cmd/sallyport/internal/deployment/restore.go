@@ -131,7 +131,7 @@ func (db *database) load(ctx context.Context, data *dataDir, archive *zip.Reader
 	for _, s := range services {
 		if login, absent := readLogin(data.credentials(s.name)); absent == nil {
 			args = args[:1]
-			if err := createRole(ctx, admin, s.name, login); err != nil {
+			if err := createRole(ctx, admin, login); err != nil {
 				return fmt.Errorf("making the database role of %s: %w", s.name, err)
 			}
 		}

@@ -36,10 +36,12 @@ type ServeOptions struct {
 // open returns what a service has in its credentials.
 func (o ServeOptions) open(life *lifetime, name string, keyed bool) (*mtls.Identity, means, error) {
 	m := means{Settings: o.Settings, lifetime: life}
-	identity, err := loadIdentity(filepath.Join(o.Credentials, identityFile), name)
+	file := filepath.Join(o.Credentials, identityFile)
+	identity, err := loadIdentity(file, name)
 	if err != nil {
 		return nil, m, err
 	}
+	watchCertificate("service", file, file)
 	if m.root = identity.Root; keyed {
 		m.keyFile = filepath.Join(o.Credentials, keyFile)
 		m.key, err = readKey(m.keyFile)

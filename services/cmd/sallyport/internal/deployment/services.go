@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"io/fs"
+	"os"
 	"slices"
 	"time"
 
@@ -37,6 +38,22 @@ type Settings struct {
 	AllowPrivate      *[]string
 	AllowVault        []string
 	NoClientDocuments bool
+	AuditRetention    time.Duration
+	AuditArchives     string
+
+	// room is nil unless the database is a private one.
+	room func() error
+}
+
+// checkArchives makes the directory that a retention needs.
+func (s Settings) checkArchives() error {
+	if (s.AuditRetention == 0) != (s.AuditArchives == "") {
+		return errors.New("--audit-retention and --audit-archives go together")
+	}
+	if s.AuditArchives == "" {
+		return nil
+	}
+	return os.MkdirAll(s.AuditArchives, 0o700)
 }
 
 // guards reads --allow-private.
@@ -69,7 +86,10 @@ type service struct {
 // services starts with the audit log, because the others write to it.
 var services = []service{
 	{name: "audit", migrations: audit.Migrations, keyed: true, register: func(s *connect.Server, m means) error {
-		m.background(audit.Register(s, m.pool, m.key, m.root).Seal)
+		service := audit.Register(s, m.pool, m.key, m.root)
+		telemetry.Gauge("sallyport_sealer_lag_seconds", "How long the oldest row that is not sealed has waited.", service.Lag)
+		telemetry.Gauge("sallyport_waiting_notices", "Notices that wait to be sent, in every tenant.", service.CountNotices)
+		m.background(service.Seal)
 		return nil
 	}},
 	{name: "identity", migrations: identity.Migrations, register: func(s *connect.Server, m means) error {
@@ -82,6 +102,8 @@ var services = []service{
 		vault, vaultErr := registry.OpenVault(m.AllowVault)
 		guards, err := m.guards()
 		registry.Register(s, registry.Config{Pool: m.pool, Keys: keys, Vault: vault, Private: guards})
+		telemetry.Gauge("sallyport_drifted_servers", "Servers that take no calls until they are pinned again, in every tenant.",
+			func(ctx context.Context) (int64, error) { return registry.CountDrifted(ctx, m.pool) })
 		return errors.Join(keysErr, vaultErr, err)
 	}},
 	{name: "ca", migrations: ca.Migrations, keyed: true, register: func(s *connect.Server, m means) error {

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -89,6 +90,8 @@ func (u *up) startSplit(ctx context.Context, front *front) (*gateway.Gateway, er
 
 func (u *up) serviceChild(name, monitor string, args []string) child.Daemon {
 	args = slices.Concat([]string{"serve", name, "--credentials=" + u.data.credentials(name), "--monitor=" + monitor}, args, u.Args[name])
+	// The first gateway archives.
+	args = slices.DeleteFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--audit-") })
 	env := append(os.Environ(), "SALLYPORT_POSTGRES_URL="+u.Postgres, "SALLYPORT_REDIS_URL="+u.Redis)
 	if name == "proxy" {
 		args, env = append(args, "--homes="+u.data.file("homes"), "--hide="+u.data.path), proxyEnvironment()

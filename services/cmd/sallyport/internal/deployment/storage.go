@@ -18,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sallyport-mcp/sallyport/pkg/disk"
 	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 	"github.com/sallyport-mcp/sallyport/pkg/seal"
 	"github.com/sallyport-mcp/sallyport/pkg/telemetry"
@@ -31,7 +32,20 @@ type dataDir struct {
 	lock *flock.Flock
 }
 
+// checkOwner keeps root out of an ordinary user's private database, whose files it would take from them.
+func checkOwner(dir string) error {
+	keys, keysErr := os.Stat(filepath.Join(dir, "keys"))
+	_, databaseErr := os.Stat(filepath.Join(dir, "postgres"))
+	if keysErr == nil && databaseErr == nil && os.Geteuid() == 0 && disk.Owner(keys) != 0 {
+		return fmt.Errorf("%s belongs to the user with the id %d, whom root would lock out; run this as that user", dir, disk.Owner(keys))
+	}
+	return nil
+}
+
 func claimData(dir string) (*dataDir, error) {
+	if err := checkOwner(dir); err != nil {
+		return nil, err
+	}
 	if err := makePrivate(dir); err != nil {
 		return nil, fmt.Errorf("%w; choose another directory with --data", err)
 	}
@@ -142,15 +156,7 @@ func openPostgres(ctx context.Context, address string, login *url.Userinfo) (*pg
 			config.MaxConns = 8
 		}
 	}
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	if err := pool.Ping(ctx); err != nil {
-		pool.Close()
-		return nil, fmt.Errorf("cannot reach PostgreSQL; check --postgres: %w", err)
-	}
-	return pool, nil
+	return postgres.Open(ctx, config)
 }
 
 func openRedis(ctx context.Context, url string) (*redis.Client, error) {
@@ -165,10 +171,24 @@ func openRedis(ctx context.Context, url string) (*redis.Client, error) {
 	if telemetry.Exporting() {
 		client.AddHook(redisSpans{})
 	}
-	if err := client.Ping(ctx).Err(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot reach Redis; check --redis: %w", err), client.Close())
+	if err := checkRedis(ctx, client); err != nil {
+		return nil, errors.Join(err, client.Close())
 	}
 	return client, nil
+}
+
+func checkRedis(ctx context.Context, client *redis.Client) error {
+	if err := client.Ping(ctx).Err(); err != nil {
+		return fmt.Errorf("cannot reach Redis; check --redis: %w", err)
+	}
+	// A server that refuses INFO is taken for an ordinary one.
+	switch client.InfoMap(ctx, "server").Item("Server", "redis_mode") {
+	case "cluster":
+		return errors.New("that is a Redis Cluster, which is not supported; give --redis one server, or a managed one with cluster mode off")
+	case "sentinel":
+		return errors.New("that is a Redis Sentinel, which is not supported; give --redis an address that always leads to the primary")
+	}
+	return nil
 }
 
 // redisLog sends the client's own messages to the structured log.

@@ -28,6 +28,8 @@ type Options struct {
 	NoProxy         bool
 	NewAdminToken   bool
 	RotateKey       bool
+	// DiskReserve is in bytes.
+	DiskReserve int
 	// Split runs each service as a child.
 	Split bool
 	// Args holds the flags that go to each service which runs as a child, by its name.
@@ -98,6 +100,11 @@ func (u *up) start(ctx context.Context, front *front) (_ *gateway.Gateway, err e
 		return nil, err
 	}
 	u.onStop(func() { _ = u.data.lock.Unlock() })
+	if u.Postgres == "" {
+		held := &reserve{dir: u.data.path, size: u.DiskReserve}
+		held.keep(&u.lifetime)
+		u.room = held.room
+	}
 	if u.authority, err = u.data.authority(); err != nil {
 		return nil, err
 	}

@@ -47,6 +47,10 @@ const (
 	AuditServiceTraceProcedure = "/sallyport.audit.v1.AuditService/Trace"
 	// AuditServiceReadSealedProcedure is the procedure name of the AuditService's ReadSealed RPC.
 	AuditServiceReadSealedProcedure = "/sallyport.audit.v1.AuditService/ReadSealed"
+	// AuditServiceGetPartProcedure is the procedure name of the AuditService's GetPart RPC.
+	AuditServiceGetPartProcedure = "/sallyport.audit.v1.AuditService/GetPart"
+	// AuditServiceCutProcedure is the procedure name of the AuditService's Cut RPC.
+	AuditServiceCutProcedure = "/sallyport.audit.v1.AuditService/Cut"
 )
 
 var (
@@ -242,6 +246,21 @@ var (
 			IdempotencyLevel: connect.IdempotencyNoSideEffects,
 		}
 	})
+	auditServiceGetPartSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeUnary,
+			Schema:           v1.File_sallyport_audit_v1_audit_proto.Services().ByName("AuditService").Methods().ByName("GetPart"),
+			Procedure:        AuditServiceGetPartProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	auditServiceCutSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_sallyport_audit_v1_audit_proto.Services().ByName("AuditService").Methods().ByName("Cut"),
+			Procedure:  AuditServiceCutProcedure,
+		}
+	})
 )
 
 // AuditServiceClient is a client for the sallyport.audit.v1.AuditService service.
@@ -258,6 +277,10 @@ type AuditServiceClient interface {
 	Trace(context.Context, *v1.TraceRequest) (*v1.TraceResponse, error)
 	// ReadSealed returns a page of the chain as it is stored, whether or not it is sound.
 	ReadSealed(context.Context, *v1.ReadSealedRequest) (*v1.ReadSealedResponse, error)
+	// GetPart says which rows of the chain an export has.
+	GetPart(context.Context, *v1.GetPartRequest) (*v1.GetPartResponse, error)
+	// Cut checks the chain up to a row, anchors the rest there, and removes what no later call needs.
+	Cut(context.Context, *v1.CutRequest) (*v1.CutResponse, error)
 }
 
 // NewAuditServiceClient constructs a client for the sallyport.audit.v1.AuditService service.
@@ -280,6 +303,10 @@ type AuditServiceHandler interface {
 	Trace(context.Context, *v1.TraceRequest) (*v1.TraceResponse, error)
 	// ReadSealed returns a page of the chain as it is stored, whether or not it is sound.
 	ReadSealed(context.Context, *v1.ReadSealedRequest) (*v1.ReadSealedResponse, error)
+	// GetPart says which rows of the chain an export has.
+	GetPart(context.Context, *v1.GetPartRequest) (*v1.GetPartResponse, error)
+	// Cut checks the chain up to a row, anchors the rest there, and removes what no later call needs.
+	Cut(context.Context, *v1.CutRequest) (*v1.CutResponse, error)
 }
 
 // RegisterAuditServiceHandler registers svc as the sallyport.audit.v1.AuditService implementation
@@ -293,6 +320,8 @@ func RegisterAuditServiceHandler(server *connect.Server, svc AuditServiceHandler
 		connect.Method{Spec: auditServiceGetVersionSpec(), Handler: adapter.getVersion},
 		connect.Method{Spec: auditServiceTraceSpec(), Handler: adapter.trace},
 		connect.Method{Spec: auditServiceReadSealedSpec(), Handler: adapter.readSealed},
+		connect.Method{Spec: auditServiceGetPartSpec(), Handler: adapter.getPart},
+		connect.Method{Spec: auditServiceCutSpec(), Handler: adapter.cut},
 	)
 }
 
@@ -321,6 +350,14 @@ func (UnimplementedAuditServiceHandler) Trace(context.Context, *v1.TraceRequest)
 
 func (UnimplementedAuditServiceHandler) ReadSealed(context.Context, *v1.ReadSealedRequest) (*v1.ReadSealedResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.audit.v1.AuditService.ReadSealed is not implemented")
+}
+
+func (UnimplementedAuditServiceHandler) GetPart(context.Context, *v1.GetPartRequest) (*v1.GetPartResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.audit.v1.AuditService.GetPart is not implemented")
+}
+
+func (UnimplementedAuditServiceHandler) Cut(context.Context, *v1.CutRequest) (*v1.CutResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.audit.v1.AuditService.Cut is not implemented")
 }
 
 type auditServiceClient struct {
@@ -370,6 +407,22 @@ func (c *auditServiceClient) Trace(ctx context.Context, req *v1.TraceRequest) (*
 func (c *auditServiceClient) ReadSealed(ctx context.Context, req *v1.ReadSealedRequest) (*v1.ReadSealedResponse, error) {
 	var res v1.ReadSealedResponse
 	if err := c.client.CallUnary(ctx, auditServiceReadSealedSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *auditServiceClient) GetPart(ctx context.Context, req *v1.GetPartRequest) (*v1.GetPartResponse, error) {
+	var res v1.GetPartResponse
+	if err := c.client.CallUnary(ctx, auditServiceGetPartSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *auditServiceClient) Cut(ctx context.Context, req *v1.CutRequest) (*v1.CutResponse, error) {
+	var res v1.CutResponse
+	if err := c.client.CallUnary(ctx, auditServiceCutSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -443,6 +496,30 @@ func (h auditServiceHandler) readSealed(ctx context.Context, _ connect.Spec, str
 		return err
 	}
 	res, err := h.svc.ReadSealed(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h auditServiceHandler) getPart(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetPartRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetPart(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h auditServiceHandler) cut(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CutRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Cut(ctx, &req)
 	if err != nil {
 		return err
 	}

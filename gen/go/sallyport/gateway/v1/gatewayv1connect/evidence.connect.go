@@ -14,6 +14,8 @@ import (
 const (
 	// EvidenceServiceName is the fully-qualified name of the EvidenceService service.
 	EvidenceServiceName = "sallyport.gateway.v1.EvidenceService"
+	// ArchiveServiceName is the fully-qualified name of the ArchiveService service.
+	ArchiveServiceName = "sallyport.gateway.v1.ArchiveService"
 )
 
 // These constants are the procedure names of the RPCs defined in this package. They're exposed at
@@ -32,6 +34,11 @@ const (
 	// EvidenceServiceExportRecordsProcedure is the procedure name of the EvidenceService's
 	// ExportRecords RPC.
 	EvidenceServiceExportRecordsProcedure = "/sallyport.gateway.v1.EvidenceService/ExportRecords"
+	// ArchiveServiceExportArchiveProcedure is the procedure name of the ArchiveService's ExportArchive
+	// RPC.
+	ArchiveServiceExportArchiveProcedure = "/sallyport.gateway.v1.ArchiveService/ExportArchive"
+	// ArchiveServiceCutLogProcedure is the procedure name of the ArchiveService's CutLog RPC.
+	ArchiveServiceCutLogProcedure = "/sallyport.gateway.v1.ArchiveService/CutLog"
 )
 
 var (
@@ -209,4 +216,144 @@ func (h evidenceServiceHandler) exportRecords(ctx context.Context, _ connect.Spe
 		return err
 	}
 	return h.svc.ExportRecords(ctx, &req, EvidenceServiceExportRecordsServerStream{stream: stream})
+}
+
+var (
+	archiveServiceExportArchiveSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType:       connect.StreamTypeServer,
+			Schema:           v1.File_sallyport_gateway_v1_evidence_proto.Services().ByName("ArchiveService").Methods().ByName("ExportArchive"),
+			Procedure:        ArchiveServiceExportArchiveProcedure,
+			IdempotencyLevel: connect.IdempotencyNoSideEffects,
+		}
+	})
+	archiveServiceCutLogSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_sallyport_gateway_v1_evidence_proto.Services().ByName("ArchiveService").Methods().ByName("CutLog"),
+			Procedure:  ArchiveServiceCutLogProcedure,
+		}
+	})
+)
+
+// ArchiveServiceClient is a client for the sallyport.gateway.v1.ArchiveService service.
+type ArchiveServiceClient interface {
+	// ExportArchive streams the sealed rows before a time that are in no archive yet.
+	ExportArchive(context.Context, *v1.ExportArchiveRequest) (ArchiveServiceExportArchiveClientStream, error)
+	// CutLog removes them. Call it only once the file is synced and verified.
+	CutLog(context.Context, *v1.CutLogRequest) (*v1.CutLogResponse, error)
+}
+
+// NewArchiveServiceClient constructs a client for the sallyport.gateway.v1.ArchiveService service.
+// Multiple service clients may share a single connect.Client.
+func NewArchiveServiceClient(client *connect.Client) ArchiveServiceClient {
+	return &archiveServiceClient{client: client}
+}
+
+// ArchiveServiceExportArchiveClientStream is the client stream for the ArchiveService's
+// ExportArchive RPC.
+type ArchiveServiceExportArchiveClientStream struct {
+	stream connect.ClientStream
+}
+
+// Receive returns the next response message from the server.
+func (s ArchiveServiceExportArchiveClientStream) Receive() (*v1.ExportArchiveResponse, error) {
+	var res v1.ExportArchiveResponse
+	if err := s.stream.Receive(&res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+// Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
+// stream abandoned before io.EOF.
+func (s ArchiveServiceExportArchiveClientStream) Close() error {
+	return s.stream.Close()
+}
+
+// ArchiveServiceHandler is an implementation of the sallyport.gateway.v1.ArchiveService service.
+type ArchiveServiceHandler interface {
+	// ExportArchive streams the sealed rows before a time that are in no archive yet.
+	ExportArchive(context.Context, *v1.ExportArchiveRequest, ArchiveServiceExportArchiveServerStream) error
+	// CutLog removes them. Call it only once the file is synced and verified.
+	CutLog(context.Context, *v1.CutLogRequest) (*v1.CutLogResponse, error)
+}
+
+// RegisterArchiveServiceHandler registers svc as the sallyport.gateway.v1.ArchiveService
+// implementation on server.
+func RegisterArchiveServiceHandler(server *connect.Server, svc ArchiveServiceHandler) {
+	adapter := archiveServiceHandler{svc: svc}
+	server.Register(
+		connect.Method{Spec: archiveServiceExportArchiveSpec(), Handler: adapter.exportArchive},
+		connect.Method{Spec: archiveServiceCutLogSpec(), Handler: adapter.cutLog},
+	)
+}
+
+// ArchiveServiceExportArchiveServerStream is the server stream for the ArchiveService's
+// ExportArchive RPC.
+type ArchiveServiceExportArchiveServerStream struct {
+	stream connect.ServerStream
+}
+
+// SendHeaders flushes the response headers without a message. The first Send does this implicitly.
+func (s ArchiveServiceExportArchiveServerStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a response message to the client.
+func (s ArchiveServiceExportArchiveServerStream) Send(res *v1.ExportArchiveResponse) error {
+	return s.stream.Send(res)
+}
+
+// UnimplementedArchiveServiceHandler returns CodeUnimplemented from all methods.
+type UnimplementedArchiveServiceHandler struct{}
+
+func (UnimplementedArchiveServiceHandler) ExportArchive(context.Context, *v1.ExportArchiveRequest, ArchiveServiceExportArchiveServerStream) error {
+	return connect.NewError(connect.CodeUnimplemented, "sallyport.gateway.v1.ArchiveService.ExportArchive is not implemented")
+}
+
+func (UnimplementedArchiveServiceHandler) CutLog(context.Context, *v1.CutLogRequest) (*v1.CutLogResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "sallyport.gateway.v1.ArchiveService.CutLog is not implemented")
+}
+
+type archiveServiceClient struct {
+	client *connect.Client
+}
+
+func (c *archiveServiceClient) ExportArchive(ctx context.Context, req *v1.ExportArchiveRequest) (ArchiveServiceExportArchiveClientStream, error) {
+	stream, err := c.client.CallServerStream(ctx, archiveServiceExportArchiveSpec(), req)
+	if err != nil {
+		return ArchiveServiceExportArchiveClientStream{}, err
+	}
+	return ArchiveServiceExportArchiveClientStream{stream: stream}, nil
+}
+
+func (c *archiveServiceClient) CutLog(ctx context.Context, req *v1.CutLogRequest) (*v1.CutLogResponse, error) {
+	var res v1.CutLogResponse
+	if err := c.client.CallUnary(ctx, archiveServiceCutLogSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+type archiveServiceHandler struct{ svc ArchiveServiceHandler }
+
+func (h archiveServiceHandler) exportArchive(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ExportArchiveRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	return h.svc.ExportArchive(ctx, &req, ArchiveServiceExportArchiveServerStream{stream: stream})
+}
+
+func (h archiveServiceHandler) cutLog(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CutLogRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CutLog(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
+	gatewayv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1"
+	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1/gatewayv1connect"
+	"github.com/sallyport-mcp/sallyport/pkg/terms"
+	"github.com/sallyport-mcp/sallyport/services/internal/archives"
+)
+
+func auditExportCommand() *cobra.Command {
+	var filter func() *auditv1.ListRecordsRequest
+	var follow bool
+	req := &gatewayv1.ExportRecordsRequest{}
+	const short = "Write the log as JSON Lines or CSV; with no filter but --since or --after, JSON Lines carry the seals that verify checks"
+	cmd := command("export", short, func(ctx context.Context, r remote) error {
+		req.Filter, req.Format = filter(), strings.ToLower(req.Format)
+		if follow {
+			return r.followExport(ctx, req)
+		}
+		_, err := r.export(ctx, req, r.out.out)
+		return err
+	})
+	filter = filterFlags(cmd.Flags())
+	cmd.Flags().StringVar(&req.Format, "format", "jsonl", "jsonl or csv")
+	cmd.Flags().Int64Var(&req.After, "after", 0, "only the rows after the one whose seal has this `POSITION`")
+	cmd.Flags().BoolVar(&follow, "follow", false, "go on writing rows as they are sealed, each once")
+	return cmd
+}
+
+func (r remote) followExport(ctx context.Context, req *gatewayv1.ExportRecordsRequest) error {
+	return keepPolling(ctx, r.out, func() error {
+		cursor, err := r.export(ctx, req, r.out.out)
+		if err == nil && cursor == 0 {
+			return errors.New("--follow needs the sealed log: JSON Lines, no filter but --since or --after, and no member's token")
+		}
+		req = &gatewayv1.ExportRecordsRequest{After: cursor}
+		return err
+	})
+}
+
+// export returns the cursor at which a sealed export ends, or zero.
+func (r remote) export(ctx context.Context, req *gatewayv1.ExportRecordsRequest, to io.Writer) (cursor int64, _ error) {
+	stream, err := gatewayv1connect.NewEvidenceServiceClient(r.api).ExportRecords(ctx, req)
+	if err != nil {
+		return 0, err
+	}
+	defer stream.Close()
+	last, err := copyPieces(to, stream.Receive)
+	return last.GetCursor(), err
+}
+
+type filePiece interface {
+	GetData() []byte
+	GetLast() bool
+}
+
+// copyPieces returns the last piece of a file.
+func copyPieces[P filePiece](to io.Writer, receive func() (P, error)) (P, error) {
+	for {
+		piece, err := receive()
+		if err != nil {
+			return piece, err
+		}
+		if _, err := to.Write(piece.GetData()); err != nil || piece.GetLast() {
+			return piece, err
+		}
+	}
+}
+
+func archiveCommand() *cobra.Command {
+	var before timeFlag
+	var name, tenant string
+	cut := &auditv1.CutRequest{}
+	cmd := command("archive", "Move the sealed rows before a time out of the database, into a file", func(ctx context.Context, r remote) error {
+		client := gatewayv1connect.NewArchiveServiceClient(r.api)
+		export := func(file io.Writer) error {
+			stream, err := client.ExportArchive(ctx, &gatewayv1.ExportArchiveRequest{Tenant: tenant, Before: before.value})
+			if err != nil {
+				return err
+			}
+			defer stream.Close()
+			_, err = copyPieces(file, stream.Receive)
+			return err
+		}
+		return archives.Move(name, export, func(archive *auditv1.Archive) error {
+			cut.Archive = archive
+			res, err := client.CutLog(ctx, &gatewayv1.CutLogRequest{Tenant: tenant, Cut: cut})
+			if err == nil {
+				showArchived(r.out, name, archive, res.Cut)
+			}
+			return err
+		})
+	})
+	flags := cmd.Flags()
+	flags.Var(&before, "before", "rows before this time: 2026-03-01, or how long ago, such as 90d")
+	flags.StringVar(&name, "out", "", "the `FILE` to write, which must not exist")
+	flags.StringVar(&tenant, "tenant", terms.DefaultTenant, "whose log")
+	flags.BoolVar(&cut.Shrink, "shrink", false, "give the space back to the file system; every tenant's calls wait meanwhile")
+	_ = cmd.MarkFlagRequired("before") // it is defined just above
+	_ = cmd.MarkFlagRequired("out")    // so is this
+	return cmd
+}
+
+func showArchived(out *output, name string, archive *auditv1.Archive, cut *auditv1.CutResponse) {
+	if archive.File == "" {
+		out.result(cut, "No row before that time is left to archive, so there is no file.")
+		return
+	}
+	out.result(cut, "Rows %d to %d are in %s. Removed %s, and kept %d that later calls may need.",
+		archive.After+1, archive.Through, name, english.Plural(int(cut.Removed), "row", ""), cut.Staying)
+}
