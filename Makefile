@@ -51,7 +51,7 @@ test-upgrade: $(RELEASED) | deps
 	$(E2E_TEST) -tags upgrade ./e2e/upgrade
 
 check: $(TOOLS)/golangci-lint e2e/clients/node_modules generate harness \
-		check-compatible check-deploy check-platforms conformance test-upgrade test-uvx test-vault test-python
+		check-compatible check-deploy check-platforms conformance test-upgrade test-uvx test-vault test-python test-stores test-alerts
 	$(BUF) lint
 	$(BUF) format --diff --exit-code --path proto/sallyport
 	go vet work

@@ -105,14 +105,14 @@ func TestArchives(t *testing.T) {
 	t.Run("what remains cannot be deleted", func(t *testing.T) {
 		s := busy(t)
 		mustArchive(t, d, s)
-		for _, table := range []string{"records", "links", "cuts"} {
+		for _, table := range []string{"entries", "templates", "links", "cuts"} {
 			_, err := d.SQL(t).Exec(t.Context(), "SET session_replication_role = replica; DELETE FROM audit."+table+" WHERE tenant = '"+s.Name+"'")
 			assert.ErrorContains(t, err, "append-only", table)
 		}
 	})
 
 	for name, statements := range map[string]string{
-		"an edit of a row that stayed":   `UPDATE audit.records SET body = body || '{"caller":"user:bob"}' WHERE tenant = $T AND body ->> 'kind' = 'grant'`,
+		"an edit of a row that stayed":   `UPDATE audit.entries SET body = body || '{"caller":"user:bob"}' WHERE tenant = $T AND body ->> 'kind' = 'grant'`,
 		"a removal of a row that stayed": `DELETE FROM audit.links WHERE tenant = $T AND kind = 'grant'`,
 		"a later cut than was made":      `UPDATE audit.cuts SET position = position + 2 WHERE tenant = $T`,
 		"a cut that is gone":             `DELETE FROM audit.cuts WHERE tenant = $T`,
@@ -124,8 +124,7 @@ func TestArchives(t *testing.T) {
 				balance(s.coder).Ran()
 				s.Must("audit", "verify")
 			}
-			const off = "ALTER TABLE audit.links DISABLE TRIGGER ALL; ALTER TABLE audit.records DISABLE TRIGGER ALL; ALTER TABLE audit.cuts DISABLE TRIGGER ALL;"
-			_, err := d.SQL(t).Exec(t.Context(), off+strings.ReplaceAll(statements, "$T", "'"+s.Name+"'"))
+			_, err := d.SQL(t).Exec(t.Context(), withoutTriggers+strings.ReplaceAll(statements, "$T", "'"+s.Name+"'"))
 			require.NoError(t, err)
 			s.Run(s.Admin, "audit", "verify").Fails(t, "not as it was sealed")
 			file, output := archive(t, d, s)

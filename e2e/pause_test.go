@@ -108,7 +108,7 @@ func TestACallThatWasJudgedBeforeAPauseDoesNotCommitAfterIt(t *testing.T) {
 	// A commit that has got past the check is waited for.
 	committing, err := db.Begin(ctx)
 	require.NoError(t, err)
-	_, err = committing.Exec(ctx, "LOCK TABLE audit.records IN ROW EXCLUSIVE MODE")
+	_, err = committing.Exec(ctx, "LOCK TABLE audit.entries IN ROW EXCLUSIVE MODE")
 	require.NoError(t, err)
 	returned := make(chan error, 1)
 	go func() {

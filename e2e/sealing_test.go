@@ -11,6 +11,10 @@ import (
 	"github.com/sallyport-mcp/sallyport/e2e/internal/harness"
 )
 
+const withoutTriggers = `
+	ALTER TABLE audit.templates DISABLE TRIGGER ALL; ALTER TABLE audit.entries DISABLE TRIGGER ALL;
+	ALTER TABLE audit.links DISABLE TRIGGER ALL; ALTER TABLE audit.cuts DISABLE TRIGGER ALL;`
+
 // TestTampering has a deployment of its own, in which it acts as the database's superuser.
 func TestTampering(t *testing.T) {
 	t.Parallel()
@@ -22,21 +26,23 @@ func TestTampering(t *testing.T) {
 		// named is set if the first call's id must be given, and unseen if only a kept checkpoint can tell.
 		named, unseen bool
 	}{
-		"an edit":                 {`UPDATE audit.records SET body = jsonb_set(body, '{authorized_by}', '["bob"]') WHERE id = $A`, "edited", true, false},
-		"an edit to rubbish":      {`UPDATE audit.records SET body = '[1]' WHERE id = $A`, "edited", false, false},
-		"another time":            {`UPDATE audit.records SET at = at - interval '1 day' WHERE id = $A`, "edited", true, false},
-		"a removal":               {`DELETE FROM audit.records WHERE id = $A`, "removed", true, false},
-		"a removal with its link": {`DELETE FROM audit.records WHERE id = $A; DELETE FROM audit.links WHERE id = $A`, "removed", false, false},
+		"an edit":                 {`UPDATE audit.entries SET body = jsonb_set(body, '{authorized_by}', '["bob"]') WHERE id = $A`, "edited", true, false},
+		"an edit of a template":   {`UPDATE audit.templates SET body = body || '{"person":"bob"}' WHERE tenant = $T`, "edited", true, false},
+		"its own part cut short":  {`UPDATE audit.entries SET own = 'x' WHERE id = $A`, "edited", true, false},
+		"an edit to rubbish":      {`UPDATE audit.entries SET body = '[1]' WHERE id = $A`, "edited", false, false},
+		"another time":            {`UPDATE audit.entries SET at = at - interval '1 day' WHERE id = $A`, "edited", true, false},
+		"a removal":               {`DELETE FROM audit.entries WHERE id = $A`, "removed", true, false},
+		"a removal with its link": {`DELETE FROM audit.entries WHERE id = $A; DELETE FROM audit.links WHERE id = $A`, "removed", false, false},
 		"two places swapped": {`
 			UPDATE audit.links SET position = -position WHERE id IN ($A, $B);
 			UPDATE audit.links SET position = position - (SELECT sum(position) FROM audit.links WHERE id IN ($A, $B)) WHERE id IN ($A, $B)`, "reordered", true, false},
-		"a new sequence number": {`UPDATE audit.records SET seq = DEFAULT WHERE id = $A`, "reordered", true, false},
+		"a new sequence number": {`UPDATE audit.entries SET seq = DEFAULT WHERE id = $A`, "reordered", true, false},
 		"hidden from lists":     {`UPDATE audit.links SET people = '{}' WHERE id = $A`, "misfiled", true, false},
 		"another certificate":   {`UPDATE ca.certificates SET der = overlay(der PLACING 'x' FROM 200) WHERE tenant = $T`, "bad_proof", true, false},
 		"a forged call": {`
 			SELECT audit.append(ARRAY[jsonb_set(body, '{id}', to_jsonb(gen_random_uuid()))]) FROM audit.records WHERE id = $A`, "bad_proof", false, false},
 		"the tail cut off": {`
-			DELETE FROM audit.records WHERE tenant = $T AND seq >= (SELECT seq FROM audit.links WHERE id = $B);
+			DELETE FROM audit.entries WHERE tenant = $T AND seq >= (SELECT seq FROM audit.links WHERE id = $B);
 			DELETE FROM audit.links WHERE tenant = $T AND seq >= (SELECT seq FROM audit.links WHERE id = $B)`, "cut", false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -49,7 +55,7 @@ func TestTampering(t *testing.T) {
 			require.Contains(t, s.Must("audit", "verify", "--checkpoint", kept), "3 proofs")
 
 			statements := strings.NewReplacer("$T", "'"+s.Name+"'", "$A", "'"+calls[0].Id+"'", "$B", "'"+calls[1].Id+"'").Replace(test.statements)
-			_, err := d.SQL(t).Exec(t.Context(), "ALTER TABLE audit.links DISABLE TRIGGER ALL; ALTER TABLE audit.records DISABLE TRIGGER ALL;"+statements)
+			_, err := d.SQL(t).Exec(t.Context(), withoutTriggers+statements)
 			require.NoError(t, err)
 
 			online := s.Run(s.Admin, "audit", "verify", "--checkpoint", kept, "--json")

@@ -32,7 +32,10 @@ func TestStorage(t *testing.T) {
 		s.pay().Ran()
 		db := d.SQL(t)
 		for _, role := range []string{"origin", "replica"} {
-			for _, statement := range []string{"UPDATE audit.records SET tenant = 'other'", "DELETE FROM audit.records", "TRUNCATE audit.records"} {
+			for _, statement := range []string{
+				"UPDATE audit.records SET tenant = 'other'", "DELETE FROM audit.records", "TRUNCATE audit.entries",
+				"UPDATE audit.templates SET tenant = 'other'", "DELETE FROM audit.templates", "TRUNCATE audit.templates",
+			} {
 				_, err := db.Exec(t.Context(), "SET session_replication_role = "+role+"; "+statement)
 				assert.ErrorContains(t, err, "append-only", statement)
 			}
@@ -60,8 +63,8 @@ func TestStorage(t *testing.T) {
 		approved, pending := s.pay().Held(), s.coder.Call("bank__transfer", `{}`).Held()
 		s.Approve(approved, "alice")
 
-		run(t, "ALTER TABLE audit.records ADD CONSTRAINT full_disk CHECK (false) NOT VALID")
-		mend := sync.OnceFunc(func() { run(t, "ALTER TABLE audit.records DROP CONSTRAINT full_disk") })
+		run(t, "ALTER TABLE audit.entries ADD CONSTRAINT full_disk CHECK (false) NOT VALID")
+		mend := sync.OnceFunc(func() { run(t, "ALTER TABLE audit.entries DROP CONSTRAINT full_disk") })
 		defer mend()
 		s.coder.Call("bank__balance", `{}`).Is("denied", "unavailable")
 		s.pay().Is("denied", "unavailable")

@@ -17,3 +17,14 @@ func New(prefix string) string {
 func Ordered() string {
 	return uuid.Must(uuid.NewV7()).String()
 }
+
+// Paired returns the id of a call's outcome for the call's, and the other way round. For what is no UUID it returns "".
+// However often an outcome is reported, it thus has one row.
+func Paired(id string) string {
+	parsed, err := uuid.Parse(id)
+	if err != nil {
+		return ""
+	}
+	parsed[len(parsed)-1] ^= 0xff
+	return parsed.String()
+}

@@ -16,6 +16,7 @@ import (
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/auditlog"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
+	"github.com/sallyport-mcp/sallyport/services/audit/internal/packing"
 )
 
 // GetVersion returns the caller's authority version.
@@ -108,27 +109,43 @@ func (s *Service) appendTogether(ctx context.Context, entries []*auditv1.Entry) 
 }
 
 // appendCurrent is one statement, so the versions that it returns are the ones that it judged by.
-// It does what audit.append does, without the cost of calling that.
+// It does what audit.append does, for records in parts. Templates go in in one order, so that two commits cannot wait for each other.
 const appendCurrent = `
 WITH given AS (
-    SELECT g.*, CASE WHEN EXISTS (SELECT FROM audit.pauses_over(body)) THEN -2 ELSE v.version END AS version
-    FROM unnest($1::jsonb[], $2::bigint[]) WITH ORDINALITY AS g(body, if_version, place),
+    SELECT g.*, body ->> 'tenant' AS tenant, clock_timestamp() AS at,
+           CASE WHEN EXISTS (SELECT FROM audit.pauses_over(body)) THEN -2 ELSE v.version END AS version
+    FROM unnest($1::bigint[], $2::jsonb[], $3::bytea[], $4::uuid[], $5::uuid[], $6::bytea[], $7::jsonb[]) WITH ORDINALITY
+             AS g(if_version, body, proof_start, template, id, own, rest, place),
          audit.version(body ->> 'tenant', coalesce(body ->> 'run', body ->> 'caller')) AS v
+), current AS (
+    SELECT * FROM given WHERE version > 0 AND if_version IN (0, version)
+), shared AS (
+    INSERT INTO audit.templates (day, digest, tenant, body, proof_start)
+    SELECT DISTINCT ON (1, 2) audit.day(at), template, tenant, body, proof_start FROM current WHERE template IS NOT NULL
+    ORDER BY 1, 2 ON CONFLICT DO NOTHING
 ), added AS (
-    INSERT INTO audit.records (id, tenant, at, body)
-    SELECT (body ->> 'id')::uuid, body ->> 'tenant', clock_timestamp(), body FROM given
-    WHERE version > 0 AND if_version IN (0, version)
+    INSERT INTO audit.entries (id, tenant, at, body, template, own)
+    SELECT coalesce(id, (body ->> 'id')::uuid), tenant, at, coalesce(rest, body), template, own FROM current
 )
 SELECT array_agg(version ORDER BY place) FROM given`
 
 // commit returns the authority version of each entry's caller.
 func (s *Service) commit(ctx context.Context, entries []*auditv1.Entry) (versions []int64, _ error) {
-	bodies, conditions := make([][]byte, len(entries)), make([]int64, len(entries))
-	for i, entry := range entries {
-		bodies[i], conditions[i] = entry.Record, entry.IfVersion
+	var conditions []int64
+	var shared, proofStarts, templates, ids, own, rest [][]byte
+	for _, entry := range entries {
+		parts := packing.Split(entry.Record)
+		conditions = append(conditions, entry.IfVersion)
+		shared = append(shared, parts.Shared)
+		proofStarts = append(proofStarts, parts.ProofStart)
+		templates = append(templates, parts.Template)
+		ids = append(ids, parts.ID)
+		own = append(own, parts.Own)
+		rest = append(rest, parts.Rest)
 	}
 	// The row comes before the commit. Scan returns only after that, and with its error.
-	if err := s.pool.QueryRow(ctx, appendCurrent, bodies, conditions).Scan(&versions); err != nil {
+	err := s.pool.QueryRow(ctx, appendCurrent, conditions, shared, proofStarts, templates, ids, own, rest).Scan(&versions)
+	if err != nil {
 		return nil, fmt.Errorf("committing %d audit records: %w", len(entries), err)
 	}
 	return versions, nil

@@ -16,7 +16,7 @@ const (
 // appenders names the transactions that have begun to add a record: of those in $1, or of all if that is null.
 const appenders = `
 SELECT coalesce(array_agg(virtualtransaction), '{}') FROM pg_locks
-WHERE relation = 'audit.records'::regclass AND mode = 'RowExclusiveLock' AND granted
+WHERE relation = 'audit.entries'::regclass AND mode = 'RowExclusiveLock' AND granted
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
   AND ($1::text[] IS NULL OR virtualtransaction = ANY($1))`
 

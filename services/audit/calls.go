@@ -56,8 +56,12 @@ func (s *Service) endings(ctx context.Context, rows []*auditv1.Record) (map[stri
 	if err != nil {
 		return nil, fmt.Errorf("reading how calls ended: %w", err)
 	}
+	paired, _, err := s.read(ctx, outcomesOf(ctx, slices.Collect(maps.Keys(topics))), "topic", math.MaxInt32)
+	if err != nil {
+		return nil, fmt.Errorf("reading how calls ended: %w", err)
+	}
 	latest := map[string]*auditv1.Record{}
-	for _, row := range found {
+	for _, row := range slices.Concat(found, paired) {
 		latest[cmp.Or(row.CallId, row.ApprovalRef)] = row
 	}
 	endings := map[string]*auditv1.Record{}

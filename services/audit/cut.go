@@ -26,6 +26,8 @@ var stayingRows string
 // removalBatch is how many positions one transaction clears.
 const removalBatch = 5000
 
+const logTables = "audit.entries, audit.links, audit.templates"
+
 var (
 	errOvertaken = connect.NewError(connect.CodeAborted, "somebody else has archived this log meanwhile, so this archive removed nothing")
 	errUnsound   = connect.NewError(connect.CodeFailedPrecondition,
@@ -47,9 +49,9 @@ func (s *Service) Cut(ctx context.Context, req *auditv1.CutRequest) (*auditv1.Cu
 	if err != nil {
 		return nil, fmt.Errorf("removing the archived rows: %w", err)
 	}
-	vacuum := "VACUUM audit.records, audit.links"
+	vacuum := "VACUUM " + logTables
 	if req.Shrink {
-		vacuum = "VACUUM FULL audit.records, audit.links"
+		vacuum = "VACUUM FULL " + logTables
 	} else if res.Removed == 0 {
 		return res, nil
 	}
@@ -153,7 +155,7 @@ func (s *Service) removeArchived(ctx context.Context) (*auditv1.CutResponse, err
 			break
 		}
 		err := pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
-			_, err := tx.Exec(ctx, "DELETE FROM audit.records WHERE id = ANY(ARRAY(SELECT id FROM "+archivedLinks+"))", tenant, after, through)
+			_, err := tx.Exec(ctx, "DELETE FROM audit.entries WHERE id = ANY(ARRAY(SELECT id FROM "+archivedLinks+"))", tenant, after, through)
 			if err != nil {
 				return err
 			}
@@ -167,6 +169,9 @@ func (s *Service) removeArchived(ctx context.Context) (*auditv1.CutResponse, err
 		after = *through
 	}
 	if err := s.store.DropNoticesOfArchived(ctx, tenant); err != nil {
+		return nil, err
+	}
+	if err := s.store.DropTemplatesOfArchived(ctx, tenant); err != nil {
 		return nil, err
 	}
 	const count = "SELECT count(*) FROM audit.links WHERE tenant = $1 AND position <= $2"

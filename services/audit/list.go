@@ -93,7 +93,7 @@ func visible(ctx context.Context, filter *auditv1.ListRecordsRequest) selection 
 	for _, asked := range [][2]string{
 		{"kind = ?", filter.GetKind()}, {"decision = ?", filter.GetDecision()}, {"caller = ?", filter.GetCaller()}, {"server = ?", filter.GetServer()},
 		{"run = ? AND run <> ''", filter.GetRun()},
-		{"(at, id) IN (SELECT r.at, r.id FROM audit.records r WHERE r.body ->> 'conversation' = ?)", filter.GetConversation()},
+		{"(at, id) IN (SELECT r.at, r.id FROM audit.entries r WHERE r.body ->> 'conversation' = ?)", filter.GetConversation()},
 	} {
 		if asked[1] != "" {
 			rows = rows.where(asked[0], asked[1])

@@ -97,5 +97,9 @@ SELECT coalesce(min(position) - 1, @head::bigint)::bigint FROM audit.links WHERE
 -- name: DropNoticesOfArchived :exec
 DELETE FROM audit.notices n WHERE n.tenant = $1 AND NOT EXISTS (SELECT FROM audit.records r WHERE r.id = n.record);
 
+-- name: DropTemplatesOfArchived :exec
+WITH days AS MATERIALIZED (SELECT DISTINCT day FROM audit.templates WHERE tenant = $1)
+DELETE FROM audit.templates t WHERE t.tenant = $1 AND t.day IN (SELECT day FROM days WHERE NOT audit.templates_needed($1, day));
+
 -- name: CountNotices :one
 SELECT count(*) FROM audit.notices;

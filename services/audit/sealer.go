@@ -17,6 +17,7 @@ import (
 
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/auditchain"
+	"github.com/sallyport-mcp/sallyport/pkg/ids"
 	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 	"github.com/sallyport-mcp/sallyport/pkg/rawjson"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
@@ -129,6 +130,8 @@ func describe(row store.AuditRecord, fields rawjson.Object) store.AuditLink {
 		link.People = append(link.People, person)
 	}
 	switch subject := fields.String("subject"); {
+	case link.Kind == terms.KindOutcome && row.ID == ids.Paired(fields.String("call_id")):
+		// It is found by its id, and needs no place in the index of topics.
 	case link.Kind == terms.KindGrant:
 		link.Topic = fields.String("grant")
 	case link.Kind == terms.KindConfig && strings.HasPrefix(subject, "rule:"):
@@ -177,6 +180,10 @@ func (s *Service) ReadSealed(ctx context.Context, req *auditv1.ReadSealedRequest
 		}
 		due := describe(store.AuditRecord{ID: link.ID, Seq: *row.RecordSeq, Tenant: *row.RecordTenant, At: *row.RecordAt}, fields)
 		due.Position, due.Previous, due.Hash, due.Signature = link.Position, link.Previous, link.Hash, link.Signature
+		if due.Kind == terms.KindOutcome && due.Topic == "" && link.Topic == fields.String("call_id") {
+			// An earlier release files every outcome under its call.
+			due.Topic = link.Topic
+		}
 		if due.Seq != link.Seq {
 			sealed.Seal.Fault = auditchain.Reordered
 		} else if !reflect.DeepEqual(due, link) || fields.String("tenant") != link.Tenant {

@@ -4,6 +4,8 @@ WITH old AS NOT MATERIALIZED (
     FROM audit.links l WHERE l.tenant = $1 AND l.position <= $2
 ), later AS NOT MATERIALIZED (
     SELECT topic FROM audit.links WHERE tenant = $1 AND position > $2 AND topic <> ''
+), ends AS NOT MATERIALIZED (
+    SELECT e.id, l.position FROM audit.entries e JOIN audit.links l ON l.tenant = $1 AND l.at = e.at AND l.id = e.id
 ), unfinished AS (
     -- Grants and approvals that had not ended, or that a later row tells of. Only a ticket has a digest.
     SELECT topic, bool_or(body ? 'arguments_digest') AS ticket
@@ -13,7 +15,10 @@ WITH old AS NOT MATERIALIZED (
 ), calls AS (
     -- The tries of those tickets, and the calls that ended later.
     SELECT position, id, topic, body ->> 'grant' AS its_grant FROM old
-    WHERE kind = 'call' AND (topic IN (SELECT topic FROM unfinished WHERE ticket) OR EXISTS (SELECT FROM later WHERE later.topic = old.id::text))
+    WHERE kind = 'call' AND (
+        topic IN (SELECT topic FROM unfinished WHERE ticket)
+        OR EXISTS (SELECT FROM later WHERE later.topic = old.id::text)
+        OR (SELECT ends.position FROM ends WHERE ends.id = audit.paired(old.id)) > $2)
 ), named AS (
     SELECT topic FROM unfinished UNION SELECT unnest(ARRAY[id::text, topic, its_grant]) FROM calls
 ), needed AS (
@@ -22,6 +27,7 @@ WITH old AS NOT MATERIALIZED (
     UNION SELECT unnest(string_to_array(body ->> 'approval_ref', ',')) FROM old WHERE kind = 'grant' AND topic IN (SELECT topic FROM named)
 )
 SELECT position FROM calls
+UNION SELECT ends.position FROM calls JOIN ends ON ends.id = audit.paired(calls.id) WHERE ends.position <= $2
 UNION SELECT position FROM old WHERE kind <> 'call' AND topic <> '' AND topic IN (SELECT topic FROM needed)
 -- A rule's version is the count of its saves.
 UNION SELECT position FROM old WHERE kind = 'config' AND topic <> ''

@@ -56,6 +56,11 @@ func about(ctx context.Context, topics ...string) selection {
 	return ofTenant(ctx).where("topic = ANY(?) AND topic <> ''", topics)
 }
 
+// outcomesOf selects the outcomes whose ids are paired with those of some calls. Any other has its call as its topic.
+func outcomesOf(ctx context.Context, calls []string) selection {
+	return ofTenant(ctx).where("(at, id) IN (SELECT e.at, e.id FROM unnest(?::uuid[]) c JOIN audit.entries e ON e.id = audit.paired(c))", calls)
+}
+
 func (t *tracer) story(ctx context.Context, asked *auditv1.Record) *auditv1.Story {
 	record := asked
 	if uuid.Validate(asked.CallId) == nil {
@@ -74,14 +79,15 @@ func (t *tracer) story(ctx context.Context, asked *auditv1.Record) *auditv1.Stor
 		}
 	}
 	events = append(events, asked, record)
-	topics := []string{record.Grant}
+	var calls []string
 	for _, row := range events {
 		if row.Kind == terms.KindCall {
-			topics = append(topics, row.Id)
+			calls = append(calls, row.Id)
 		}
 	}
+	events = append(events, t.find(ctx, outcomesOf(ctx, calls), oldestFirst, pageSize)...)
 	// A grant rests on its own approvals, also when the call has a ticket as well.
-	for _, row := range t.find(ctx, about(ctx, topics...), oldestFirst, pageSize) {
+	for _, row := range t.find(ctx, about(ctx, append(calls, record.Grant)...), oldestFirst, pageSize) {
 		if events = append(events, row); row.Kind == terms.KindGrant && row.Event == "granted" && row.ApprovalRef != record.ApprovalRef {
 			events = append(events, t.find(ctx, about(ctx, strings.Split(row.ApprovalRef, ",")...).where("kind <> 'call'"), oldestFirst, pageSize)...)
 		}

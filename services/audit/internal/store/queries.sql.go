@@ -109,6 +109,16 @@ func (q *Queries) DropOldNotices(ctx context.Context, arg DropOldNoticesParams) 
 	return result.RowsAffected(), nil
 }
 
+const dropTemplatesOfArchived = `-- name: DropTemplatesOfArchived :exec
+WITH days AS MATERIALIZED (SELECT DISTINCT day FROM audit.templates WHERE tenant = $1)
+DELETE FROM audit.templates t WHERE t.tenant = $1 AND t.day IN (SELECT day FROM days WHERE NOT audit.templates_needed($1, day))
+`
+
+func (q *Queries) DropTemplatesOfArchived(ctx context.Context, tenant string) error {
+	_, err := q.db.Exec(ctx, dropTemplatesOfArchived, tenant)
+	return err
+}
+
 const getCut = `-- name: GetCut :one
 SELECT position, anchor FROM audit.cuts WHERE tenant = $1 ORDER BY position DESC LIMIT 1
 `

@@ -14,6 +14,7 @@ import (
 	gatewayv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1"
 	proxyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/proxy/v1"
 	workflowv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/workflow/v1"
+	"github.com/sallyport-mcp/sallyport/pkg/ids"
 	"github.com/sallyport-mcp/sallyport/pkg/mcpreply"
 	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 	"github.com/sallyport-mcp/sallyport/pkg/printable"
@@ -81,7 +82,7 @@ func (p *Pipeline) CompletePermit(ctx context.Context, req *gatewayv1.CompleteRe
 		return err
 	}
 	row := &auditv1.Record{
-		Id: outcomeID(permit.CallID), Kind: terms.KindOutcome, Event: terms.Executed, CallId: permit.CallID, ApprovalRef: permit.Ref,
+		Id: ids.Paired(permit.CallID), Kind: terms.KindOutcome, Event: terms.Executed, CallId: permit.CallID, ApprovalRef: permit.Ref,
 		Server: rpc.Caller(ctx).Broker, Tool: permit.Tool, ReportedBy: terms.Broker, Reason: "the broker says that the tool answered",
 	}
 	switch {

@@ -4,12 +4,12 @@ import (
 	"context"
 
 	"connectrpc.com/connect/v2"
-	"github.com/google/uuid"
 
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	proxyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/proxy/v1"
 	workflowv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/workflow/v1"
+	"github.com/sallyport-mcp/sallyport/pkg/ids"
 	"github.com/sallyport-mcp/sallyport/pkg/mcpreply"
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
 	"github.com/sallyport-mcp/sallyport/services/internal/flight"
@@ -91,7 +91,7 @@ func (p *Pipeline) settleUnsent(ctx context.Context, j *judged, asked *claim) {
 
 func (j *judged) outcomeRow(outcome flight.Outcome) *auditv1.Record {
 	row := &auditv1.Record{
-		Id: outcomeID(j.id), Kind: terms.KindOutcome, Event: terms.Executed, CallId: j.id,
+		Id: ids.Paired(j.id), Kind: terms.KindOutcome, Event: terms.Executed, CallId: j.id,
 		Server: j.seen.Tool.Server, Tool: j.seen.Tool.Name, Task: j.binding.GetTask(), ApprovalRef: j.seen.Ticket().GetApproval().GetRef(),
 	}
 	switch {
@@ -101,11 +101,4 @@ func (j *judged) outcomeRow(outcome flight.Outcome) *auditv1.Record {
 		row.Reason = "the tool answered with an error"
 	}
 	return row
-}
-
-// outcomeID derives an outcome row's id from its call's, so that however often it is reported there is one row.
-func outcomeID(callID string) string {
-	id := uuid.MustParse(callID)
-	id[len(id)-1] ^= 0xff
-	return id.String()
 }

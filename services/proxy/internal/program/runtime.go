@@ -40,7 +40,7 @@ func (p *Preparer) runtime(ctx context.Context, name string) (*runtime, error) {
 	case "node":
 		found.names, question = []string{name}, []string{"--print", `process.execPath + "\n" + process.versions.modules`}
 	case "uv":
-		found.names, question = []string{name}, []string{"run", "--no-project", "--no-config", "--offline", "printenv", "UV"}
+		found.names, question = []string{name}, []string{"run", "--no-project", "--no-config", "--no-cache", "--offline", "printenv", "UV"}
 	}
 	answer, err := ask(ctx, name, question...)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	gatewayv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1"
@@ -192,7 +193,7 @@ func showConnected(out *output, connected *broker.Connected) {
 		})))
 		return
 	}
-	next := fmt.Sprintf("%s is connected for the agent %s, with %d tools.", connected.Name, connected.Agent, len(connected.Tools))
+	next := fmt.Sprintf("%s is connected for the agent %s, with %s.", connected.Name, connected.Agent, english.Plural(len(connected.Tools), "tool", ""))
 	if slices.ContainsFunc(connected.Difference.Reaches, (*policyv1.Reach).GetSuspended) {
 		next += " An admin can put a suspended rule back in force with: sallyport rule confirm NAME"
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	registryv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1"
@@ -27,7 +28,8 @@ func serverCommand() *cobra.Command {
 				r.out.object(res)
 				return nil
 			}
-			r.out.text(fmt.Sprintf("%s is %s, with %d tools.\n%s", res.Summary.Name, res.Summary.State, res.Summary.Tools, indented(string(postgres.JSON(res.Definition)))))
+			tools := english.Plural(int(res.Summary.Tools), "tool", "")
+			r.out.text(fmt.Sprintf("%s is %s, with %s.\n%s", res.Summary.Name, res.Summary.State, tools, indented(string(postgres.JSON(res.Definition)))))
 			if res.Summary.Health != "" {
 				r.out.text("\nHealth: " + res.Summary.Health + ". " + health.Explain(res.Summary))
 			}

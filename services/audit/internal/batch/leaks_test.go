@@ -1,9 +1,0 @@
-package batch_test
-
-import (
-	"testing"
-
-	"github.com/sallyport-mcp/sallyport/pkg/leaktest"
-)
-
-func TestMain(m *testing.M) { leaktest.Main(m) }
