@@ -97,8 +97,9 @@ injection: | deps
 	go test -count=1 -timeout 30m -tags injection -v ./e2e/injection -runs "$$(cd "$(RUNS)" && pwd)" -config "$(abspath $(CONFIG))"
 
 SEED ?= 1
+KILLS ?= 1000
 faults: | deps
-	go test -count=1 -timeout 120m -v ./e2e/faults -kills 200 -seed $(SEED)
+	go test -count=1 -timeout 120m -v ./e2e/faults -kills $(KILLS) -seed $(SEED)
 
 # Builds the product with one bug at a time, and requires that the fault harness names it.
 planted: | deps

@@ -76,6 +76,9 @@ func (r *Replicas) NewClientStream(ctx context.Context, spec connect.Spec) (conn
 
 // Do sends a request. If its replica fails before it answers, only an RPC that is declared idempotent is sent to another.
 func (r *Replicas) Do(req *http.Request) (*http.Response, error) {
+	if req.Context().Value(everyKey{}) != nil {
+		return r.doOnEvery(req)
+	}
 	for attempt := 1; ; attempt++ {
 		conn, err := r.reserve(req.Context())
 		if err != nil {

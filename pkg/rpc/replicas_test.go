@@ -75,3 +75,30 @@ func TestOnlyAnIdempotentRequestIsSentAgainWhenItsAnswerIsLost(t *testing.T) {
 		})
 	}
 }
+
+func TestARequestForEveryReplicaReachesTheLivingAndFailsForTheDead(t *testing.T) {
+	ca := catest.New(t)
+	var received [3]atomic.Int32
+	var replicas []*httptest.Server
+	var addresses []string
+	for i := range received {
+		replica := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			received[i].Add(1)
+			w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+		}))
+		replica.TLS, replica.EnableHTTP2 = ca.Service(t, "any").Server(), true
+		replica.StartTLS()
+		defer replica.Close()
+		replicas = append(replicas, replica)
+		addresses = append(addresses, replica.Listener.Addr().String())
+	}
+	client := proxyv1connect.NewProxyServiceClient(rpc.NewClient(rpc.OverTLS("any", ca.Service(t, rpc.GatewayName).Client("any"), addresses...)))
+	remove := func() error {
+		return failure(client.RemoveHome(rpc.ToEveryReplica(t.Context()), &proxyv1.RemoveHomeRequest{Server: "bank"}))
+	}
+
+	assert.NoError(t, remove())
+	replicas[0].Close()
+	assert.Error(t, remove())
+	assert.Equal(t, []int32{1, 2, 2}, []int32{received[0].Load(), received[1].Load(), received[2].Load()})
+}

@@ -26,6 +26,9 @@ var stayingRows string
 // removalBatch is how many positions one transaction clears.
 const removalBatch = 5000
 
+// smallLog is a size, in bytes, that is rewritten in about a second.
+const smallLog = 64 << 20
+
 const logTables = "audit.entries, audit.links, audit.templates"
 
 var (
@@ -49,16 +52,31 @@ func (s *Service) Cut(ctx context.Context, req *auditv1.CutRequest) (*auditv1.Cu
 	if err != nil {
 		return nil, fmt.Errorf("removing the archived rows: %w", err)
 	}
-	vacuum := "VACUUM " + logTables
-	if req.Shrink {
-		vacuum = "VACUUM FULL " + logTables
-	} else if res.Removed == 0 {
+	if res.Removed == 0 && !req.Shrink {
 		return res, nil
 	}
-	if _, err := s.pool.Exec(ctx, vacuum); err != nil {
+	if err := s.vacuum(ctx, req.Shrink); err != nil {
 		return nil, fmt.Errorf("freeing the space of the archived rows: %w", err)
 	}
 	return res, nil
+}
+
+// vacuum leaves the freed space for later rows. Only a rewrite gives it to the file system, and calls wait for that,
+// so unasked it rewrites only a small log, and only tables that nobody is using.
+func (s *Service) vacuum(ctx context.Context, shrink bool) error {
+	if shrink {
+		_, err := s.pool.Exec(ctx, "VACUUM FULL "+logTables)
+		return err
+	}
+	if _, err := s.pool.Exec(ctx, "VACUUM "+logTables); err != nil {
+		return err
+	}
+	var size int64
+	err := s.pool.QueryRow(ctx, "SELECT pg_total_relation_size('audit.entries') + pg_total_relation_size('audit.links')").Scan(&size)
+	if err == nil && size < smallLog {
+		_, err = s.pool.Exec(ctx, "VACUUM (FULL, SKIP_LOCKED) "+logTables)
+	}
+	return err
 }
 
 // anchor signs where the log now begins, and records that in the log too.

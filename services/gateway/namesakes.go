@@ -47,15 +47,15 @@ func (a *applying) tellPolicyOfNames(servers, people *commonv1.Report) {
 	a.rules.Removed, a.rules.Created = allThatAre(terms.Removed), allThatAre(terms.Created)
 }
 
-// removeHomes has the proxy delete removed servers' files. A failure is only a warning, since no server can reach those any more.
+// removeHomes has every proxy delete removed servers' files. A failure is only a warning, since no server can reach those any more.
 func (a *applying) removeHomes(ctx context.Context, removed []*registryv1.Server) {
 	if a.peers.Proxy == nil {
 		return
 	}
 	for _, server := range removed {
 		req := &proxyv1.RemoveHomeRequest{Tenant: rpc.Tenant(ctx), Server: server.Name, Generation: server.Generation}
-		if _, err := a.peers.Proxy.RemoveHome(ctx, req); err != nil {
-			message := fmt.Sprintf("any files in the home of %s are still on the proxy's disk, where no server can reach them: %s",
+		if _, err := a.peers.Proxy.RemoveHome(rpc.ToEveryReplica(ctx), req); err != nil {
+			message := fmt.Sprintf("any files in the home of %s are still on a proxy's disk, where no server can reach them: %s",
 				server.Name, rpc.Message(err))
 			a.report.Warnings = append(a.report.Warnings, &commonv1.Problem{Path: "servers", Message: message})
 		}

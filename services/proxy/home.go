@@ -52,7 +52,7 @@ func (s *Service) makeHome(ctx context.Context, tenant string, target *proxyv1.T
 	if !made || server.Generation == 0 {
 		return home, nil
 	}
-	// Only one of several proxies hears of a removal.
+	// This proxy may have been down at the removal.
 	if err := named.RemoveThrough(server.Generation - 1); err != nil {
 		slog.WarnContext(ctx, "deleting the home of a removed server failed", "error", err)
 	}

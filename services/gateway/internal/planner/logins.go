@@ -48,7 +48,8 @@ func (p pass) clearRetired(ctx context.Context) (warnings []string, _ error) {
 		return nil, err
 	}
 	if p.peers.Proxy != nil {
-		_, err = p.peers.Proxy.RemoveHome(ctx, &proxyv1.RemoveHomeRequest{Tenant: rpc.Tenant(ctx), PersonIds: retired.PersonIds})
+		req := &proxyv1.RemoveHomeRequest{Tenant: rpc.Tenant(ctx), PersonIds: retired.PersonIds}
+		_, err = p.peers.Proxy.RemoveHome(rpc.ToEveryReplica(ctx), req)
 	}
 	if err == nil {
 		_, err = p.peers.Identity.ListRetired(ctx, &identityv1.ListRetiredRequest{Done: retired.PersonIds})
