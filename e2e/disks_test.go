@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -66,7 +65,7 @@ rules: ` + allowAll)
 	coder.Call("hog__fill", `{}`).Is("failed", "--max-home")
 	coder.Call("hog__rest", `{}`).Is("failed", "--max-home")
 	require.NoError(t, os.Remove(filepath.Join(d.Data, "homes", tenant.Name, "hog", "big")))
-	assert.True(t, strings.Contains(coder.Call("hog__rest", `{}`).Ran(), "rested"))
+	assert.Contains(t, coder.Call("hog__rest", `{}`).Ran(), "rested")
 }
 
 func TestRootLeavesAnOrdinaryUsersDataAlone(t *testing.T) {

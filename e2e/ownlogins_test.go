@@ -69,7 +69,7 @@ func (p personal) follow(v *harness.Visitor, person, link string) {
 
 // account returns whose access token a call brought.
 func account(t *testing.T, call toolserver.Request) string {
-	signed, err := jose.ParseSigned(strings.TrimPrefix(call.Header.Get("Authorization"), "Bearer "), []jose.SignatureAlgorithm{jose.ES256})
+	signed, err := jose.ParseSignedCompact(strings.TrimPrefix(call.Header.Get("Authorization"), "Bearer "), []jose.SignatureAlgorithm{jose.ES256})
 	require.NoError(t, err)
 	return gjson.GetBytes(signed.UnsafePayloadWithoutVerification(), "sub").Str
 }

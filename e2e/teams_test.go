@@ -31,8 +31,8 @@ func newTeam(t *testing.T, companyRules string) team {
 	return w
 }
 
-func (w team) apply(config string, flags ...string) harness.Output {
-	return w.Run(w.token, append([]string{"apply", "-f", w.File("scope: web\n" + config)}, flags...)...)
+func (w team) apply(config string) harness.Output {
+	return w.Run(w.token, "apply", "-f", w.File("scope: web\n"+config))
 }
 
 func TestATeamsRulesOpenOnlyItsOwnServersAndDisplaceNoFallback(t *testing.T) {
@@ -160,7 +160,7 @@ func TestAHandoverLeavesATeamsRulesConfined(t *testing.T) {
 func TestATeamLearnsNothingOfOthersToolsAndCannotTurnAServerOnPeoplesKeys(t *testing.T) {
 	t.Parallel()
 	w := newTeam(t, allowAll)
-	refused := w.apply(webServers + `rules: [{name: probe, server: bank, tool: trasnfer, effect: deny}]`)
+	refused := w.apply(webServers + `rules: [{name: probe, server: bank, tool: transfre, effect: deny}]`)
 	refused.Fails(t, "touches only its own")
 	assert.NotContains(t, refused.Stdout+refused.Stderr, "transfer")
 

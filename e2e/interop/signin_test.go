@@ -7,6 +7,8 @@ import (
 	"context"
 	"os/exec"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,12 +26,9 @@ func (d *desk) signIn(person *harness.Visitor, args ...string) {
 	defer cancel()
 	cmd := d.command(ctx, args)
 	// It asks for a terminal.
-	line := ""
-	for _, word := range cmd.Args {
-		line += "'" + word + "' "
-	}
+	line := "'" + strings.Join(cmd.Args, "' '") + "'"
 	terminal := exec.CommandContext(ctx, "script", "--quiet", "--return", "--command", "stty cols 4000; "+line, "/dev/null")
-	terminal.Env, terminal.Dir = append(cmd.Env, "BROWSER=true"), cmd.Dir
+	terminal.Env, terminal.Dir = slices.Concat(cmd.Env, []string{"BROWSER=true"}), cmd.Dir
 	keys, err := terminal.StdinPipe()
 	require.NoError(d.t, err)
 	defer keys.Close()

@@ -86,7 +86,9 @@ func postgres(t *testing.T, major int) (port string) {
 	return port
 }
 
-func ownerAt(port string) string { return "postgres://owner@127.0.0.1:" + port + "/company?sslmode=disable" }
+func ownerAt(port string) string {
+	return "postgres://owner@127.0.0.1:" + port + "/company?sslmode=disable"
+}
 
 // business sets a tenant up, and returns a check that a call with a secret and an approval runs, and that the log has lost nothing.
 func business(t *testing.T, d *harness.Deployment) (check func()) {
@@ -207,7 +209,9 @@ func serveRedis(t *testing.T, args string) string {
 func TestRedisClusterAndSentinelAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	settings := harness.WriteFile(t, filepath.Join(harness.Dir(t), "sentinel.conf"), "")
-	sentinel := serve(t, func(port string) *exec.Cmd { return exec.Command("redis-server", settings, "--sentinel", "--port", port, "--bind", "127.0.0.1") })
+	sentinel := serve(t, func(port string) *exec.Cmd {
+		return exec.Command("redis-server", settings, "--sentinel", "--port", port, "--bind", "127.0.0.1")
+	})
 	cluster := serveRedis(t, "--cluster-enabled yes --cluster-port 17379 --port")
 	for name, port := range map[string]string{"Redis Sentinel": sentinel, "Redis Cluster": cluster} {
 		doctor := harness.Command{Args: []string{"doctor", "--no-proxy", "--data", harness.Dir(t), "--redis", "redis://127.0.0.1:" + port}}.Run(t)

@@ -11,7 +11,9 @@ import (
 type everyKey struct{}
 
 // ToEveryReplica makes a unary request go to each replica, and fail if one of them does. It is for rare requests about a replica's own disk.
-func ToEveryReplica(ctx context.Context) context.Context { return context.WithValue(ctx, everyKey{}, true) }
+func ToEveryReplica(ctx context.Context) context.Context {
+	return context.WithValue(ctx, everyKey{}, true)
+}
 
 // doOnEvery tries them all, and returns the first failure, or else the last answer.
 func (r *Replicas) doOnEvery(req *http.Request) (kept *http.Response, failure error) {

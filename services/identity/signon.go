@@ -129,8 +129,7 @@ func newcomer(ctx context.Context, queries *store.Queries, settings tenant, pers
 func (s *Service) checkSignOn(ctx context.Context, req *identityv1.ApplyRequest) (*commonv1.Problem, error) {
 	stored, err := readTenant(ctx, s.store, rpc.Tenant(ctx))
 	settings := signon.Complete(req.SignOn)
-	switch {
-	case err != nil || settings == nil || proto.Equal(stored.signOn, settings) || !maySetSignOn(ctx):
+	if err != nil || settings == nil || proto.Equal(stored.signOn, settings) || !maySetSignOn(ctx) {
 		return nil, err
 	}
 	if _, err := s.providers.Find(ctx, rpc.Tenant(ctx), settings); err != nil {

@@ -220,5 +220,8 @@ func (s *Service) awaitsLogin(ctx context.Context, queries *store.Queries, serve
 		return row.Lapsed, err
 	}
 	login, err := s.openLogin(row.Sealed, rpc.Tenant(ctx), server.Name, holder(ctx, server))
-	return err != nil || slices.ContainsFunc(serverdef.OwnKeys(server), func(key string) bool { return login.Keys[key] == nil }), nil
+	if err != nil {
+		return true, nil //nolint:nilerr // a login that cannot be read is made again
+	}
+	return slices.ContainsFunc(serverdef.OwnKeys(server), func(key string) bool { return login.Keys[key] == nil }), nil
 }

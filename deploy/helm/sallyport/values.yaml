@@ -26,6 +26,8 @@ renewal: "17 3 * * *"
 
 # Any service can override these under its own name.
 defaults:
+  # In place of the image above, to upgrade services in the order that docs/growing.md gives.
+  image: ""
   replicas: 2
   # With autoscaling, replicas is the least.
   autoscaling: {enabled: false, maxReplicas: 10, cpuPercent: 70}

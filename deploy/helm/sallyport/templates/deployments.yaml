@@ -33,7 +33,7 @@ spec:
       securityContext: {{- include "sallyport.user" . | nindent 8 }}
       containers:
         - name: {{ $name }}
-          image: {{ $.Values.image | quote }}
+          image: {{ $service.image | default $.Values.image | quote }}
           {{- if not (or $gateway $proxy) }}
           # A pool's size is a part of the URL, which is in a Secret that the chart cannot read.
           command:

@@ -114,9 +114,9 @@ func verify(out *output, export io.Reader, kept *auditv1.Checkpoint) error {
 	}
 	out.result(summary, "The log is sound: %s, and %s of calls.", english.Plural(int(summary.Rows), "row", ""), english.Plural(int(summary.Proofs), "proof", ""))
 	if start := summary.Anchor; start.GetArchived() {
-		out.note(fmt.Sprintf("The rows up to %d have been archived. To check those too, give the archives first.", start.Position))
+		out.note("The rows up to %d have been archived. To check those too, give the archives first.", start.Position)
 	} else if start != nil {
-		out.note(fmt.Sprintf("This is a part of it: the rows after %d.", start.Position))
+		out.note("This is a part of it: the rows after %d.", start.Position)
 	}
 	if kept == nil {
 		out.note("A log whose end was cut off would pass too. To rule that out, give --checkpoint.")
