@@ -118,6 +118,7 @@ services:
     environment: *traces
     networks: [outside]
     # bubblewrap makes user namespaces and mounts a new /proc. It needs no capability.
+    # Podman ignores systempaths=unconfined: there, add unmask=ALL in compose.override.yaml.
     security_opt: ["no-new-privileges:true", seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
     volumes: ["proxy:/var/lib/sallyport/services/proxy:ro", "homes:/var/lib/sallyport/homes"]
 

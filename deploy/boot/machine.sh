@@ -1,7 +1,10 @@
 # shellcheck shell=sh
-# The virtual machine, for run.sh. It reaches nothing but 10.0.2.100:7000, where each line is added to $work/arrivals and echoed.
+# The virtual machine, for run.sh and compose.sh.
+# It reaches nothing but 10.0.2.100:7000, where each line is added to $work/arrivals and echoed.
 : "${work:?}"
 port=${BOOT_SSH_PORT:-7429}
+
+step() { echo "== $(date +%T) $*"; }
 
 # as USER COMMAND... runs a command in the machine, in a login session.
 as() {
@@ -9,6 +12,13 @@ as() {
 	shift
 	timeout 1200 ssh -F none -i "$work/key" -p "$port" -o BatchMode=yes -o ConnectTimeout=20 -o LogLevel=ERROR \
 		-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null "$user@127.0.0.1" "$@"
+}
+
+# check USER SCRIPT ARGUMENT... runs a script of guest/ in the machine.
+check() {
+	user=$1
+	shift
+	as "$user" "cd /srv/sallyport/deploy/boot/guest && sh $*"
 }
 
 # power_on [QEMU-FLAG...] returns once the machine takes a login. A reboot ends qemu.

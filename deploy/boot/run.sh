@@ -5,38 +5,13 @@ set -eu
 binary=$(realpath "${1:?usage: sh deploy/boot/run.sh BINARY}")
 cd "$(dirname "$0")/../.."
 work=$(realpath -m "${BOOT_DIR:-.tools/boot}")
-uv=${BOOT_UV:-.tools/uv}
 . deploy/boot/machine.sh
 
-step() { echo "== $(date +%T) $*"; }
-# check USER SCRIPT ARGUMENT... runs a script of guest/ in the machine.
-check() {
-	user=$1
-	shift
-	as "$user" "cd /srv/sallyport/deploy/boot/guest && sh $*"
-}
 main_job() { check root job.sh cat /var/lib/sallyport/admin.token; }
 
 step "Making the disk"
-if [ "$(id -u)" -ne 0 ]; then
-	echo "debootstrap needs root: run this with sudo" >&2
-	exit 1
-fi
-mkdir -p "$work"
-apt-get update -qq
-DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-	debootstrap debian-archive-keyring e2fsprogs openssh-client qemu-system-x86
-[ -x "$uv/bin/uv" ] || micromamba create --yes --quiet --prefix "$(realpath -m "$uv")" --override-channels --channel conda-forge uv
-recipe=$(cat deploy/boot/base.sh deploy/boot/root.sh | cksum)
-if [ "$(cat "$work/recipe" 2>/dev/null)" != "$recipe" ]; then
-	rm -f "$work/recipe"
-	sh deploy/boot/base.sh "$work/base"
-	sh deploy/boot/root.sh "$work/base" "$work/root"
-	echo "$recipe" >"$work/recipe"
-fi
-sh deploy/boot/disk.sh "$work" "$binary" "$uv"
+sh deploy/boot/prepare.sh "$work" "$binary"
 : >"$work/arrivals"
-: >"$work/console.log"
 
 trap cut_power EXIT
 trap 'exit 1' HUP INT TERM
