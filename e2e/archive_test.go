@@ -1,6 +1,9 @@
 package e2e_test
 
 import (
+	"bufio"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,7 +65,9 @@ func TestArchives(t *testing.T) {
 			assert.Contains(t, offline(t, first, second, rest, "--checkpoint", kept).OK(t), "5 proofs")
 		}
 		offline(t, first, rest).Fails(t, "not as it was sealed")
-		offline(t, second, first, rest).Fails(t, "not as it was sealed")
+		assert.Contains(t, offline(t, rest, second, first).OK(t), "5 proofs")
+		offline(t, first, second, first).Fails(t, "both begin at row 1")
+		offline(t, first, mustArchive(t, d, busy(t))).Fails(t, "each tenant's files apart")
 		s.Run(s.Admin, "audit", "verify", "--checkpoint", early).Fails(t, "earlier archives")
 		assert.Contains(t, s.Audit("audit")[0].Reason, "archive.jsonl")
 	})
@@ -100,6 +105,30 @@ func TestArchives(t *testing.T) {
 		s.Ask(d.Operator, "/sallyport.gateway.v1.ArchiveService/CutLog", `{"tenant":"`+s.Name+`","cut":{"archive":{"through":5}}}`).
 			Fails("failed_precondition")
 		assert.Len(t, s.Audit("call"), 3)
+	})
+
+	t.Run("the same command finishes one that was interrupted", func(t *testing.T) {
+		s, db := busy(t), d.SQL(t)
+		again := func(file string) harness.Output {
+			return s.Run(d.Operator, "audit", "archive", "--tenant", s.Name, "--before", "1h", "--out", file)
+		}
+		// This one stops before its cut.
+		_, err := db.Exec(t.Context(), "ALTER TABLE audit.cuts ADD CONSTRAINT broken CHECK (false) NOT VALID")
+		require.NoError(t, err)
+		first, output := archive(t, d, s)
+		_, err = db.Exec(t.Context(), "ALTER TABLE audit.cuts DROP CONSTRAINT broken")
+		require.NoError(t, err)
+		output.Fails(t, "Keep "+first+".pending")
+		assert.NoFileExists(t, first)
+		again(first).OK(t)
+		assert.Empty(t, s.Audit("call"))
+
+		// Here the answer was lost, and another archive has followed.
+		require.NoError(t, os.Rename(first, first+".pending"))
+		second := mustArchive(t, d, s)
+		s.Run(d.Operator, "audit", "archive", "--tenant", busy(t).Name, "--before", "1h", "--out", first).Fails(t, "If "+first)
+		again(first).OK(t)
+		assert.Contains(t, offline(t, first, second, keep(t, s.Must("audit", "export"))).OK(t), "3 proofs")
 	})
 
 	t.Run("what remains cannot be deleted", func(t *testing.T) {
@@ -185,4 +214,33 @@ func TestACollectorFollowsTheLogByACursorAndDoesNothingElse(t *testing.T) {
 	}
 	assert.NotEqual(t, 200, s.Connect(token, "/mcp", "2026-07-28").Call("bank__balance", `{}`).Status)
 	assert.Len(t, s.bank.Calls(), 2)
+}
+
+func TestACollectorOutlastsARestartOfTheGateway(t *testing.T) {
+	t.Parallel()
+	d := harness.Start(t, harness.Options{OneProcess: true})
+	s := remoteScene(d.Tenant(t), allowAll)
+	name := filepath.Join(harness.Dir(t), "log.jsonl")
+	file, err := os.Create(name)
+	require.NoError(t, err)
+	defer file.Close()
+	follow := exec.CommandContext(t.Context(), harness.Program("sallyport"), "audit", "export", "--follow")
+	follow.Env, follow.Stdout = []string{"SALLYPORT_URL=" + s.URL, "SALLYPORT_TOKEN=" + s.Admin}, file
+	warnings, err := follow.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, follow.Start())
+	collects := func(proofs string) {
+		s.pay().Ran()
+		harness.Until(t, "the collector has "+proofs, func() bool { return strings.Contains(offline(t, name).Stdout, proofs) })
+	}
+
+	collects("1 proof")
+	d.Args = []string{"--listen=" + strings.TrimPrefix(d.URL, "http://")}
+	d.Stop(t)
+	warning, _ := bufio.NewReader(warnings).ReadString('\n')
+	assert.Contains(t, warning, "waiting to go on after row")
+	d.Restart(t)
+	collects("2 proofs")
+	require.NoError(t, follow.Process.Signal(os.Interrupt))
+	require.NoError(t, follow.Wait())
 }

@@ -30,6 +30,7 @@ func TestOnAFullDiskCallsStopAndTheOperatorCanStillAct(t *testing.T) {
 	assert.Equal(t, http.StatusServiceUnavailable, ready.Status)
 	assert.Contains(t, ready.Body, "disk")
 	assert.Contains(t, harness.Command{Args: []string{"doctor", "--data", d.Data, huge}}.Run(t).Stdout, "calls are refused until")
+	assert.Contains(t, s.Run(s.Admin, "status").Stdout, "disk")
 	s.pay().Is("denied", "disk")
 	assert.Len(t, s.Audit("call"), 1)
 	s.Must("pause", "--agent", "coder", "--reason", "the disk")

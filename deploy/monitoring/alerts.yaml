@@ -51,3 +51,8 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "The private database's disk has less than 2 GiB free."}
+
+      - alert: SallyportArchivesFailing
+        expr: max(sallyport_failed_archives) > 0
+        labels: {severity: warning}
+        annotations: {summary: "The retention cannot archive a log, so the database keeps growing. The gateway's log has the cause."}

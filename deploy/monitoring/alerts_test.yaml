@@ -94,3 +94,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations: {summary: "The private database's disk has less than 2 GiB free."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'sallyport_failed_archives', values: '0x5 1x30'}
+    alert_rule_test:
+      - {alertname: SallyportArchivesFailing, eval_time: 5m}
+      - alertname: SallyportArchivesFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The retention cannot archive a log, so the database keeps growing. The gateway's log has the cause."}

@@ -131,6 +131,7 @@ func TestAPilotGrowsToItsOwnPostgreSQLAndOnToSeparateServices(t *testing.T) {
 			local("backup", "--out", file)
 			require.NoError(t, os.RemoveAll(d.Data))
 			local("restore", file, "--postgres", url)
+			harness.Command{Args: []string{"up", "--listen=127.0.0.1:0", "--data", d.Data}}.Run(t).Fails(t, "no database of its own")
 			d.Args = []string{"--postgres", url}
 			d.Restart(t)
 			check()

@@ -5,7 +5,10 @@ import (
 	"context"
 	"crypto/ed25519"
 	_ "embed"
+	"encoding/base64"
+	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"connectrpc.com/connect/v2"
@@ -33,14 +36,20 @@ const logTables = "audit.entries, audit.links, audit.templates"
 
 var (
 	errOvertaken = connect.NewError(connect.CodeAborted, "somebody else has archived this log meanwhile, so this archive removed nothing")
-	errUnsound   = connect.NewError(connect.CodeFailedPrecondition,
+	errNotShrunk = connect.NewError(connect.CodeResourceExhausted,
+		"the rows are removed, but the log could not be shrunk, which needs room for a copy of what remains; Sallyport's log has the cause")
+	errUnsound = connect.NewError(connect.CodeFailedPrecondition,
 		"the log is not as it was sealed, so nothing is removed; see: sallyport audit verify")
 )
 
 // Cut commits the anchor before it removes a row. Rows that a crash leaves behind go with the next Cut, even one with no archive.
 func (s *Service) Cut(ctx context.Context, req *auditv1.CutRequest) (*auditv1.CutResponse, error) {
 	if req.Archive.GetThrough() > req.Archive.GetAfter() {
-		if err := s.anchor(ctx, req.Archive); err != nil {
+		err := s.anchor(ctx, req.Archive)
+		if errors.Is(err, errOvertaken) {
+			err = s.findOwnCut(ctx, req.Archive)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -56,9 +65,22 @@ func (s *Service) Cut(ctx context.Context, req *auditv1.CutRequest) (*auditv1.Cu
 		return res, nil
 	}
 	if err := s.vacuum(ctx, req.Shrink); err != nil {
-		return nil, fmt.Errorf("freeing the space of the archived rows: %w", err)
+		slog.WarnContext(ctx, "freeing the space of the archived rows failed", "error", err)
+		if req.Shrink {
+			return nil, errNotShrunk
+		}
 	}
 	return res, nil
+}
+
+// findOwnCut returns nil if what overtook an archive is an earlier try of itself, whose answer was lost.
+func (s *Service) findOwnCut(ctx context.Context, archive *auditv1.Archive) error {
+	own := store.HasCutParams{Tenant: rpc.Tenant(ctx), Position: archive.Through, Hash: base64.StdEncoding.EncodeToString(archive.Hash)}
+	made, err := s.store.HasCut(ctx, own)
+	if err == nil && !made {
+		return errOvertaken
+	}
+	return err
 }
 
 // vacuum leaves the freed space for later rows. Only a rewrite gives it to the file system, and calls wait for that,

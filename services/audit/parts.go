@@ -69,7 +69,8 @@ func checkCursor(cursor int64, whole *auditv1.GetPartResponse) error {
 			"the rows up to %d have been archived; take those after %d from the archives, and go on after %[1]d", whole.Archived, cursor)
 	case cursor > whole.Through:
 		return connect.Errorf(connect.CodeFailedPrecondition,
-			"the log ends at row %d, before the cursor %d: it is another log, or was restored from a backup, or was cut short", whole.Through, cursor)
+			"the log ends at row %d, before the cursor %d: it is another log, or was restored from a backup, or was cut short. "+
+				"Keep what you have, and start a new file with no cursor", whole.Through, cursor)
 	}
 	return nil
 }

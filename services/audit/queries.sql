@@ -79,6 +79,9 @@ SELECT EXISTS (SELECT FROM audit.records WHERE id = $1);
 -- name: GetCut :one
 SELECT position, anchor FROM audit.cuts WHERE tenant = $1 ORDER BY position DESC LIMIT 1;
 
+-- name: HasCut :one
+SELECT EXISTS (SELECT FROM audit.cuts WHERE tenant = @tenant AND position = @position AND anchor ->> 'hash' = @hash::text);
+
 -- name: AddCut :exec
 INSERT INTO audit.cuts (tenant, position, anchor, staying)
 SELECT @tenant, @position, @anchor, coalesce(range_agg(int8range(p, p + 1)), '{}') FROM unnest(@staying::bigint[]) AS p;

@@ -19,7 +19,8 @@ import (
 // maxTries is how many of a ticket's calls a story tells. An agent that polls is held once for each try.
 const maxTries = 10
 
-var errNoRow = connect.NewError(connect.CodeNotFound, "the log has no row with that id and no approval with that reference, or it is not yours to see; ids are in: sallyport audit list")
+var errNoRow = connect.NewError(connect.CodeNotFound, "the log has no row with that id and no approval with that reference, "+
+	"or it has been archived, or is not yours to see; ids are in: sallyport audit list")
 
 // Trace reads nothing but the log, so all that it tells is under seal.
 func (s *Service) Trace(ctx context.Context, req *auditv1.TraceRequest) (*auditv1.TraceResponse, error) {

@@ -15,31 +15,69 @@ import (
 	"github.com/sallyport-mcp/sallyport/pkg/auditchain"
 )
 
+// Pending ends the name of an archive whose cut may or may not have been made. It can be the only copy of its rows.
+const Pending = ".pending"
+
+// Cut has an archive's rows removed from the database. It may be called again for the same archive.
+type Cut func(*auditv1.Archive) error
+
 // Move has export fill a new file, and then calls cut. If export writes nothing there is no file, and cut gets an empty archive.
-func Move(name string, export func(io.Writer) error, cut func(*auditv1.Archive) error) error {
+// The file gets its name last, and a Move that was interrupted before that is finished by the next one of the same name.
+func Move(name string, export func(io.Writer) error, cut Cut) error {
+	if _, err := os.Lstat(name); err == nil {
+		return fmt.Errorf("%s exists already, and an archive is never overwritten", name)
+	}
+	if _, err := os.Lstat(name + Pending); err == nil {
+		return Finish(name, cut)
+	}
 	archive, err := write(name, export)
 	if err != nil {
 		return err
 	}
 	err = cut(archive)
-	switch code := connect.CodeOf(err); {
-	case err == nil || archive.File == "":
+	if archive.File == "" {
 		return err
-	case code == connect.CodeAborted || code == connect.CodeFailedPrecondition:
-		// No cut was made, so the next archive will have these rows again.
-		return errors.Join(err, os.Remove(name))
 	}
-	return fmt.Errorf("%w; keep %s if the log has a row that names it (sallyport audit list --kind audit), and archive again", err, name)
+	if refused(err) {
+		// No cut was made, so the next archive will have these rows again.
+		return errors.Join(err, os.Remove(name+Pending))
+	}
+	return conclude(name, err)
 }
 
-// write gives the file its name only when it is whole, verified and on the disk.
-func write(name string, export func(io.Writer) error) (*auditv1.Archive, error) {
-	if _, err := os.Lstat(name); err == nil {
-		return nil, fmt.Errorf("%s exists already, and an archive is never overwritten", name)
-	}
-	file, err := os.CreateTemp(filepath.Dir(name), "."+filepath.Base(name)+".partial-*")
+// Finish goes on with a pending archive. It never deletes one, since that may be another log's.
+func Finish(name string, cut Cut) error {
+	file, err := os.Open(name + Pending)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	defer file.Close()
+	archive, err := describe(name, file)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	if err = cut(archive); refused(err) {
+		return fmt.Errorf("%w. If %s is from this tenant's log, no row was removed for it, and you can delete it", err, file.Name())
+	}
+	return conclude(name, err)
+}
+
+func refused(err error) bool {
+	return err != nil && (connect.CodeOf(err) == connect.CodeAborted || connect.CodeOf(err) == connect.CodeFailedPrecondition)
+}
+
+func conclude(name string, cutErr error) error {
+	if cutErr != nil {
+		return fmt.Errorf("%w. Keep %s, which may be the only copy of its rows; the same command again finishes it", cutErr, name+Pending)
+	}
+	return rename(name+Pending, name)
+}
+
+// write makes the pending file only when it is whole, verified and on the disk.
+func write(name string, export func(io.Writer) error) (*auditv1.Archive, error) {
+	file, err := os.CreateTemp(filepath.Dir(name), filepath.Base(name)+".partial-*")
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", name, errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
@@ -50,23 +88,32 @@ func write(name string, export func(io.Writer) error) (*auditv1.Archive, error) 
 	if err != nil || written == 0 {
 		return &auditv1.Archive{}, err
 	}
+	archive, err := describe(name, io.NewSectionReader(file, 0, written))
+	if err != nil {
+		return nil, err
+	}
+	return archive, rename(file.Name(), name+Pending)
+}
+
+// describe verifies an archive, and returns which rows it has.
+func describe(name string, rows io.Reader) (*auditv1.Archive, error) {
 	var first *auditv1.Fault
-	found, err := auditchain.Verify(io.NewSectionReader(file, 0, written), nil, func(fault *auditv1.Fault) { first = cmp.Or(first, fault) })
+	found, err := auditchain.Verify(rows, nil, func(fault *auditv1.Fault) { first = cmp.Or(first, fault) })
 	if err != nil {
 		return nil, err
 	}
 	if first != nil {
 		return nil, fmt.Errorf("the log is not as it was sealed, so nothing is archived: %s; see: sallyport audit verify", first.Message)
 	}
-	if err := os.Rename(file.Name(), name); err != nil {
-		return nil, err
-	}
-	archive := &auditv1.Archive{After: found.Anchor.GetPosition(), Through: found.Position, Hash: found.Hash, File: filepath.Base(name)}
-	return archive, syncDir(filepath.Dir(name))
+	return &auditv1.Archive{After: found.Anchor.GetPosition(), Through: found.Position, Hash: found.Hash, File: filepath.Base(name)}, nil
 }
 
-func syncDir(name string) error {
-	dir, err := os.Open(name)
+// rename returns once the new name is on the disk.
+func rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(to))
 	if err != nil {
 		return err
 	}

@@ -214,6 +214,23 @@ func (q *Queries) GetLinkHash(ctx context.Context, arg GetLinkHashParams) ([]byt
 	return hash, err
 }
 
+const hasCut = `-- name: HasCut :one
+SELECT EXISTS (SELECT FROM audit.cuts WHERE tenant = $1 AND position = $2 AND anchor ->> 'hash' = $3::text)
+`
+
+type HasCutParams struct {
+	Tenant   string
+	Position int64
+	Hash     string
+}
+
+func (q *Queries) HasCut(ctx context.Context, arg HasCutParams) (bool, error) {
+	row := q.db.QueryRow(ctx, hasCut, arg.Tenant, arg.Position, arg.Hash)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
 const hasRecord = `-- name: HasRecord :one
 SELECT EXISTS (SELECT FROM audit.records WHERE id = $1)
 `

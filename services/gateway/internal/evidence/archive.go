@@ -2,13 +2,18 @@ package evidence
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
@@ -24,6 +29,10 @@ import (
 
 // cutTime bounds checking and removing one archive's rows.
 const cutTime = 6 * time.Hour
+
+var failedArchives = promauto.NewGauge(prometheus.GaugeOpts{
+	Name: "sallyport_failed_archives", Help: "Logs that the retention could not archive when it last tried.",
+})
 
 func (s Service) tenants(ctx context.Context) (names []string, _ error) {
 	res, err := identityv1connect.NewTenantServiceClient(s.Peers.Client("identity")).ListTenants(ctx, &identityv1.ListTenantsRequest{})
@@ -89,15 +98,19 @@ func (s Service) Retain(ctx context.Context, dir string, age time.Duration) {
 			return
 		case <-time.After(wait):
 		}
+		failures := 0
 		tenants, err := s.tenants(operator)
 		if err != nil {
+			failures++
 			slog.ErrorContext(ctx, "archiving the audit logs failed", "error", err)
 		}
 		for _, tenant := range tenants {
 			if err := s.archive(rpc.AsSystem(ctx, tenant), dir, time.Now().Add(-age)); err != nil && ctx.Err() == nil {
+				failures++
 				slog.ErrorContext(ctx, "archiving an audit log failed", "tenant", tenant, "error", err)
 			}
 		}
+		failedArchives.Set(float64(failures))
 	}
 }
 
@@ -111,8 +124,16 @@ func (s Service) archive(ctx context.Context, dir string, before time.Time) erro
 		})
 		return err
 	}
-	return archives.Move(name, export, func(archive *auditv1.Archive) error {
+	cut := func(archive *auditv1.Archive) error {
 		_, err := s.cut(ctx, &auditv1.CutRequest{Archive: archive})
 		return err
-	})
+	}
+	files, err := os.ReadDir(dir)
+	failures := []error{err}
+	for _, file := range files {
+		if earlier, pending := strings.CutSuffix(file.Name(), archives.Pending); pending && strings.HasPrefix(earlier, rpc.Tenant(ctx)+".") {
+			failures = append(failures, archives.Finish(filepath.Join(dir, earlier), cut))
+		}
+	}
+	return errors.Join(append(failures, archives.Move(name, export, cut))...)
 }

@@ -103,7 +103,8 @@ func approvalListCommand() *cobra.Command {
 
 func subject(a *workflowv1.Approval) string {
 	if a.Kind == terms.TaskApproval {
-		return "the task " + a.Task
+		live := slices.ContainsFunc(a.Calls, func(call *workflowv1.ApprovedCall) bool { return !call.Mocked })
+		return "the task " + a.Task + ifMocked(len(a.Calls) > 0 && !live)
 	}
 	if a.Kind == terms.Remembered {
 		return fmt.Sprintf("%s%s, remembered (%d of %d used, until %s)",

@@ -1,19 +1,19 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
+	"connectrpc.com/connect/v2"
 	"github.com/spf13/cobra"
 
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	gatewayv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1"
 	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1/gatewayv1connect"
-	"github.com/sallyport-mcp/sallyport/pkg/terms"
-	"github.com/sallyport-mcp/sallyport/services/internal/archives"
 )
 
 func auditExportCommand() *cobra.Command {
@@ -36,15 +36,52 @@ func auditExportCommand() *cobra.Command {
 	return cmd
 }
 
+// followExport outlasts the gateway: once it has a cursor, it stops only when it is refused.
 func (r remote) followExport(ctx context.Context, req *gatewayv1.ExportRecordsRequest) error {
+	lines, away := &sealedLines{to: r.out.out}, false
 	return keepPolling(ctx, r.out, func() error {
-		cursor, err := r.export(ctx, req, r.out.out)
-		if err == nil && cursor == 0 {
+		lines.unfinished = nil
+		end, err := r.export(ctx, req, lines)
+		if err == nil && end == 0 {
 			return errors.New("--follow needs the sealed log: JSON Lines, no filter but --since or --after, and no member's token")
 		}
-		req = &gatewayv1.ExportRecordsRequest{After: cursor}
-		return err
+		lines.cursor = max(lines.cursor, end)
+		if lines.cursor == 0 || err != nil && !mayPass(err) {
+			return err
+		}
+		if err != nil && !away && ctx.Err() == nil {
+			r.out.note("warning: waiting to go on after row %d: %s", lines.cursor, Explain(err))
+		}
+		req, away = &gatewayv1.ExportRecordsRequest{After: lines.cursor}, err != nil
+		return nil
 	})
+}
+
+// mayPass reports whether an error is of the gateway or the way to it, and not of the request.
+func mayPass(err error) bool {
+	failure, remote := errors.AsType[*connect.Error](err)
+	lasting := []connect.Code{connect.CodeUnauthenticated, connect.CodePermissionDenied, connect.CodeFailedPrecondition}
+	return remote && !slices.Contains(lasting, failure.Code())
+}
+
+// sealedLines passes on whole lines only, and notes the position of the last.
+type sealedLines struct {
+	to         io.Writer
+	unfinished []byte
+	cursor     int64
+}
+
+func (l *sealedLines) Write(piece []byte) (int, error) {
+	text := append(l.unfinished, piece...) //nolint:gocritic // the rest is put back below
+	whole := text[:bytes.LastIndexByte(text, '\n')+1]
+	l.unfinished = text[len(whole):]
+	if _, err := l.to.Write(whole); err != nil || len(whole) == 0 {
+		return len(piece), err
+	}
+	last := whole[bytes.LastIndexByte(whole[:len(whole)-1], '\n')+1:]
+	_, seal := readSeal(last)
+	l.cursor = max(l.cursor, seal.Position)
+	return len(piece), nil
 }
 
 // export returns the cursor at which a sealed export ends, or zero.
@@ -74,47 +111,4 @@ func copyPieces[P filePiece](to io.Writer, receive func() (P, error)) (P, error)
 			return piece, err
 		}
 	}
-}
-
-func archiveCommand() *cobra.Command {
-	var before timeFlag
-	var name, tenant string
-	cut := &auditv1.CutRequest{}
-	cmd := command("archive", "Move the sealed rows before a time out of the database, into a file", func(ctx context.Context, r remote) error {
-		client := gatewayv1connect.NewArchiveServiceClient(r.api)
-		export := func(file io.Writer) error {
-			stream, err := client.ExportArchive(ctx, &gatewayv1.ExportArchiveRequest{Tenant: tenant, Before: before.value})
-			if err != nil {
-				return err
-			}
-			defer stream.Close()
-			_, err = copyPieces(file, stream.Receive)
-			return err
-		}
-		return archives.Move(name, export, func(archive *auditv1.Archive) error {
-			cut.Archive = archive
-			res, err := client.CutLog(ctx, &gatewayv1.CutLogRequest{Tenant: tenant, Cut: cut})
-			if err == nil {
-				showArchived(r.out, name, archive, res.Cut)
-			}
-			return err
-		})
-	})
-	flags := cmd.Flags()
-	flags.Var(&before, "before", "rows before this time: 2026-03-01, or how long ago, such as 90d")
-	flags.StringVar(&name, "out", "", "the `FILE` to write, which must not exist")
-	flags.StringVar(&tenant, "tenant", terms.DefaultTenant, "whose log")
-	flags.BoolVar(&cut.Shrink, "shrink", false, "give the space back to the file system; every tenant's calls wait meanwhile")
-	_ = cmd.MarkFlagRequired("before") // it is defined just above
-	_ = cmd.MarkFlagRequired("out")    // so is this
-	return cmd
-}
-
-func showArchived(out *output, name string, archive *auditv1.Archive, cut *auditv1.CutResponse) {
-	if archive.File == "" {
-		out.result(cut, "No row before that time is left to archive, so there is no file.")
-		return
-	}
-	out.result(cut, "Rows %d to %d are in %s. Removed %s, and kept %d that later calls may need.",
-		archive.After+1, archive.Through, name, english.Plural(int(cut.Removed), "row", ""), cut.Staying)
 }

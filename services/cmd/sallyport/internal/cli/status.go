@@ -5,8 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
+	"strings"
 
+	"connectrpc.com/connect/v2"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
@@ -114,7 +118,28 @@ func (s *survey) checkGateway(ctx context.Context) finding {
 	}
 	s.api, _ = current.dial() // it has just been dialled
 	s.gateway = current.URL
+	if reason := whyNotReady(ctx, current.URL); reason != "" {
+		return faulty(what, reason, "sallyport doctor")
+	}
 	return fine(what, current.URL+", as "+me.Name)
+}
+
+// whyNotReady returns what /readyz says against serving calls, or "".
+func whyNotReady(ctx context.Context, gateway string) string {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(gateway, "/")+"/readyz", nil)
+	if err != nil {
+		return err.Error()
+	}
+	res, err := gatewayAt(gateway).Do(req)
+	if err != nil {
+		return err.Error()
+	}
+	defer res.Body.Close()
+	if res.StatusCode != http.StatusServiceUnavailable {
+		return ""
+	}
+	reason, _ := io.ReadAll(io.LimitReader(res.Body, 500))
+	return cmp.Or(strings.TrimSpace(string(reason)), res.Status)
 }
 
 func (s *survey) checkBroker() []finding {
@@ -149,7 +174,9 @@ func (s *survey) checkInbox(ctx context.Context) (found []finding) {
 	if err == nil {
 		s.upgraded, err = s.upgrades(ctx)
 	}
-	if err != nil {
+	if connect.CodeOf(err) == connect.CodePermissionDenied {
+		return []finding{fine("inbox", "this token has none")}
+	} else if err != nil {
 		return []finding{faulty("inbox", Explain(err), "sallyport logs")}
 	}
 	for _, pause := range s.pauses(ctx) {

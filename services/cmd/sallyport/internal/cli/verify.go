@@ -33,7 +33,7 @@ func verifyCommand() *cobra.Command {
 	var checkpoint string
 	cmd := &cobra.Command{
 		Use:   "verify [FILE]...",
-		Short: "Check the log's seals and each call's proof; given archives and exports in their order, or - for standard input, it needs no server",
+		Short: "Check the log's seals and each call's proof; given archives and exports, or - for standard input, it needs no server",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kept, err := readCheckpoint(checkpoint)
 			if err != nil {
@@ -67,10 +67,13 @@ func readCheckpoint(name string) (*auditv1.Checkpoint, error) {
 	return kept, nil
 }
 
-// openExport returns the files that are named, one after another, or else the deployment's log as it streams in.
+// openExport returns the files that are named, in the order of their chain, or else the deployment's log as it streams in.
 func openExport(ctx context.Context, names []string) (io.ReadCloser, error) {
 	export, filling := io.Pipe()
 	if len(names) > 0 {
+		if err := sortParts(names); err != nil {
+			return nil, err
+		}
 		go func() { filling.CloseWithError(joinFiles(filling, names)) }()
 		return export, nil
 	}
@@ -114,7 +117,7 @@ func verify(out *output, export io.Reader, kept *auditv1.Checkpoint) error {
 	}
 	out.result(summary, "The log is sound: %s, and %s of calls.", english.Plural(int(summary.Rows), "row", ""), english.Plural(int(summary.Proofs), "proof", ""))
 	if start := summary.Anchor; start.GetArchived() {
-		out.note("The rows up to %d have been archived. To check those too, give the archives first.", start.Position)
+		out.note("The rows up to %d have been archived. To check those too, also name the archives.", start.Position)
 	} else if start != nil {
 		out.note("This is a part of it: the rows after %d.", start.Position)
 	}

@@ -159,7 +159,11 @@ func (db *database) run(ctx context.Context, in io.Reader, out io.Writer, progra
 	if err := cmd.Run(); errors.Is(err, exec.ErrNotFound) {
 		return fmt.Errorf("%s is not installed; on Debian or Ubuntu run: sudo apt-get install postgresql-client", program)
 	} else if err != nil {
-		return fmt.Errorf("%s failed (%w): %s", program, err, printable.Short(strings.Join(strings.Fields(said.String()), " "), 500))
+		cause := printable.Short(strings.Join(strings.Fields(said.String()), " "), 500)
+		if strings.Contains(cause, "version mismatch") || strings.Contains(cause, "unsupported version") {
+			cause += ". Install the database's own major version of PostgreSQL, or put its programs on PATH"
+		}
+		return fmt.Errorf("%s failed (%w): %s", program, err, cause)
 	}
 	return nil
 }

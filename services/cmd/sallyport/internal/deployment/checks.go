@@ -31,7 +31,8 @@ func Checks(options Options) []Check {
 		{"certificates", func(context.Context) (string, error) { return checkCertificates(options.Data) }},
 		{"postgres", func(ctx context.Context) (string, error) {
 			if options.Postgres == "" {
-				return localdb.FindPostgres(filepath.Join(options.Data, "postgres"))
+				programs, err := localdb.FindPostgres(filepath.Join(options.Data, "postgres"))
+				return programs, cmp.Or(checkPrivateDatabase(options.Data), err)
 			}
 			pool, err := openPostgres(ctx, options.Postgres, nil)
 			if err == nil {

@@ -63,7 +63,8 @@ func (r *reserve) check() error {
 	if err != nil || free >= needed {
 		return nil //nolint:nilerr // a disk that cannot be measured stops nothing
 	}
-	return fmt.Errorf("the disk of %s has %s free, and calls are refused until it has %s; look in homes/, or run: sallyport audit archive --shrink",
+	return fmt.Errorf("the disk of %s has %s free, and calls are refused until it has %s; look in homes/, "+
+		"or run: sallyport audit archive --before 30d --out FILE --shrink",
 		r.dir, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(2*r.size)))
 }
 

@@ -42,6 +42,17 @@ func checkOwner(dir string) error {
 	return nil
 }
 
+// checkPrivateDatabase keeps up from starting an empty deployment over one whose database is elsewhere.
+func checkPrivateDatabase(dir string) error {
+	_, tokenErr := os.Stat(filepath.Join(dir, "admin.token"))
+	_, databaseErr := os.Stat(filepath.Join(dir, "postgres", "data"))
+	if tokenErr == nil && errors.Is(databaseErr, fs.ErrNotExist) {
+		return fmt.Errorf("%s holds a deployment, but no database of its own; name that with --postgres or SALLYPORT_POSTGRES_URL, "+
+			"or delete admin.token to start an empty one", dir)
+	}
+	return nil
+}
+
 func claimData(dir string) (*dataDir, error) {
 	if err := checkOwner(dir); err != nil {
 		return nil, err

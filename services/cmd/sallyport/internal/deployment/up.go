@@ -101,6 +101,9 @@ func (u *up) start(ctx context.Context, front *front) (_ *gateway.Gateway, err e
 	}
 	u.onStop(func() { _ = u.data.lock.Unlock() })
 	if u.Postgres == "" {
+		if err := checkPrivateDatabase(u.data.path); err != nil {
+			return nil, err
+		}
 		held := &reserve{dir: u.data.path, size: u.DiskReserve}
 		held.keep(&u.lifetime)
 		u.room = held.room
