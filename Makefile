@@ -114,7 +114,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
 release:
 	sh deploy/release.sh $(PLATFORMS)
 
-# With no container engine, this is as far as the files under deploy/ can be tried.
+# This starts nothing. test-boot and test-compose do.
 check-deploy: $(DEPLOY_TOOLS)/helm
 	$(DEPLOY_TOOLS)/helm lint --strict deploy/helm/sallyport
 	PATH="$(abspath $(DEPLOY_TOOLS)):$$PATH" $(GO_TEST) -tags manifests -run Manifest ./services/cmd/sallyport/internal/cli
@@ -127,7 +127,7 @@ test-vault: $(VAULT)/vault | deps
 	PATH="$(abspath $(VAULT)):$$PATH" $(GO_TEST) -tags vault ./e2e/vault
 
 # PostgreSQL's oldest and newest versions with no superuser, PgBouncer, and Redis with TLS, as a cluster and as a sentinel.
-.PHONY: test-stores test-boot test-alerts
+.PHONY: test-stores test-boot test-compose test-alerts
 test-stores: .tools/postgres14 .tools/postgres18
 	@sh deploy/deps.sh stores
 	$(E2E_TEST) -tags stores ./e2e/stores
@@ -137,8 +137,13 @@ test-stores: .tools/postgres14 .tools/postgres18
 
 # Starts the systemd units in an emulated Debian. It needs root on Debian, and takes about 12 minutes.
 test-boot: $(UV)/uv
-	CGO_ENABLED=0 go build -o .tools/boot/sallyport ./services/cmd/sallyport
+	CGO_ENABLED=0 go build -trimpath -o .tools/boot/sallyport ./services/cmd/sallyport
 	sh deploy/boot/run.sh .tools/boot/sallyport
+
+# Builds the image, and starts the Compose file with Podman in that same machine.
+test-compose: $(UV)/uv
+	CGO_ENABLED=0 go build -trimpath -o .tools/boot/sallyport ./services/cmd/sallyport
+	sh deploy/boot/compose.sh .tools/boot/sallyport
 
 test-alerts: $(TOOLS)/promtool
 	$(TOOLS)/promtool test rules deploy/monitoring/alerts_test.yaml

@@ -13,13 +13,13 @@ rm -rf "$storage" "$work/storage.run" "$work/images"
 
 base=$(buildah from scratch)
 buildah add --quiet "$base" "$work/base" /
-buildah commit --quiet --rm "$base" docker.io/library/debian:trixie-slim
+buildah commit --quiet --rm "$base" debian:trixie-slim
 for image in golang:1.26-trixie postgres:17 redis:8; do
-	build --target "${image%:*}" --tag "docker.io/library/$image" deploy/boot/bases
+	build --target "${image%:*}" --tag "$image" deploy/boot/bases
 done
 
 go mod download
 build --volume "$(go env GOROOT):/usr/local/go:ro" --volume "$(go env GOMODCACHE)/cache/download:/modules:ro" \
-	--volume "$(go env GOCACHE):/root/.cache/go-build" --file deploy/Dockerfile --tag docker.io/library/sallyport .
+	--volume "$(go env GOCACHE):/root/.cache/go-build" --file deploy/Dockerfile --tag sallyport .
 
 mkfs.ext4 -q -d "$storage" "$work/images" 8G

@@ -114,7 +114,7 @@ func remedy(said string) string {
 		return "This bubblewrap is too old: install your distribution's updates, or version 0.10 or later"
 	}
 	return "It needs unprivileged user namespaces: sysctl user.max_user_namespaces must be above 0, and in a container " +
-		"seccomp, apparmor and systempaths must be unconfined"
+		"seccomp, apparmor and systempaths must be unconfined (Podman calls the last unmask=ALL)"
 }
 
 // tail keeps the end of a stream.
