@@ -175,13 +175,14 @@ func TestEachRoleGetsOnlyItsOwnPages(t *testing.T) {
 	s := newScene(t, allowAll)
 	member, auditor := s.Visitor("alice"), s.Visitor("audrey")
 	for path, want := range map[string][2]int{
-		"/servers/bank": {200, 200}, "/audit": {200, 200}, "/agents": {200, 200},
-		"/rules": {403, 200}, "/people": {403, 200}, "/tokens": {403, 200}, "/secrets": {403, 200},
+		"/servers/bank": {200, 200}, "/audit": {200, 200}, "/agents": {200, 200}, "/tokens": {200, 200},
+		"/rules": {403, 200}, "/people": {403, 200}, "/secrets": {403, 200},
 		"/servers/bank/edit": {403, 403}, "/new/rule": {403, 403}, "/people/bob/edit": {403, 403},
 	} {
 		assert.Equal(t, want, [2]int{member.Get(path).Status, auditor.Get(path).Status}, path)
 	}
 	assert.NotContains(t, member.Get("/agents").Body, "coder")
+	assert.NotContains(t, member.Get("/tokens").Body, "coder")
 	assert.NotContains(t, member.Get("/servers/bank").Body, s.bank.URL)
 	before := len(s.Audit("config"))
 	for _, v := range []*harness.Visitor{member, auditor} {

@@ -94,7 +94,8 @@ func TestWhatCannotBeEnrolled(t *testing.T) {
 	enroll(d.Admin, "banker", "laptop").Fails(t, "does not have the server laptop")
 	enroll(d.Admin, "codr", "laptop").Fails(t, "coder")
 	enroll(d.Admin, "coder", "labtop").Fails(t, "laptop")
-	for _, token := range []string{d.User("olive"), d.Token("agent", "coder"), d.Token("service", "ci")} {
+	enroll(d.User("olive"), "coder", "laptop").Fails(t, "declared per_user")
+	for _, token := range []string{d.Token("agent", "coder"), d.Token("service", "ci")} {
 		enroll(token, "coder", "laptop").Fails(t, "may not ")
 	}
 	for _, keys := range []string{"command: [node]", "env: {A: b}", "headers: {A: b}", "url: https://example.com"} {

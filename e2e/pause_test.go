@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,6 +44,7 @@ rules: ` + allowAll
 		assert.NotContains(t, balance(s.coder).Is("denied", "is paused").Text(), "a leak")
 		assert.Contains(t, s.Must("rule", "explain", "bank/balance", "--agent", "coder"), "is paused")
 		assert.Contains(t, s.Visitor("alice").Get("/runs").Body, "a leak")
+		assert.Equal(t, flag != "--server=bank", strings.Contains(s.Must("agent", "list"), "paused"), flag)
 		balance(other.coder).Ran()
 		s.Must("unpause", flag)
 	}
