@@ -49,7 +49,11 @@ func TestUpNeedsNoSetUp(t *testing.T) {
 			}
 			launchedScene(d.Tenant(t), allowAll).pay().Ran()
 
-			up(t, "--data", d.Data).Fails(t, "another Sallyport", "--data")
+			if d.Unprivileged && os.Geteuid() == 0 {
+				up(t, "--data", d.Data).Fails(t, "run this as that user")
+			} else {
+				up(t, "--data", d.Data).Fails(t, "another Sallyport", "--data")
+			}
 			up(t, "--listen", strings.TrimPrefix(d.URL, "http://")).Fails(t, "in use", "--listen")
 			assert.True(t, d.Ready())
 			stopLeavesNothing(t, d)

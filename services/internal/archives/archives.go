@@ -13,6 +13,7 @@ import (
 
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/auditchain"
+	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 )
 
 // Pending ends the name of an archive whose cut may or may not have been made. It can be the only copy of its rows.
@@ -57,7 +58,7 @@ func Finish(name string, cut Cut) error {
 		return fmt.Errorf("%s: %w", file.Name(), err)
 	}
 	if err = cut(archive); refused(err) {
-		return fmt.Errorf("%w. If %s is from this tenant's log, no row was removed for it, and you can delete it", err, file.Name())
+		return fmt.Errorf("%s. If %s is from this tenant's log, no row was removed for it, and you can delete it", rpc.Message(err), file.Name())
 	}
 	return conclude(name, err)
 }
@@ -68,7 +69,7 @@ func refused(err error) bool {
 
 func conclude(name string, cutErr error) error {
 	if cutErr != nil {
-		return fmt.Errorf("%w. Keep %s, which may be the only copy of its rows; the same command again finishes it", cutErr, name+Pending)
+		return fmt.Errorf("%s. Keep %s, which may be the only copy of its rows; the same command again finishes it", rpc.Message(cutErr), name+Pending)
 	}
 	return rename(name+Pending, name)
 }
