@@ -182,9 +182,11 @@ func (s *storm) untilSettled(t *testing.T) {
 	unsettled := 1
 	for deadline := time.Now().Add(harness.Patience); unsettled > 0 && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		require.NoError(t, db.QueryRow(t.Context(), `
+			WITH recent AS MATERIALIZED (SELECT id, body FROM audit.records WHERE at > $2)
 			SELECT count(*) FROM (
-				SELECT id::text FROM audit.records WHERE body ->> 'decision' = 'allowed' AND body ->> 'trace_id' = ANY($1)
-				EXCEPT SELECT body ->> 'call_id' FROM audit.records WHERE body ->> 'kind' = 'outcome') calls`, traces).Scan(&unsettled))
+				SELECT id::text FROM recent WHERE body ->> 'decision' = 'allowed' AND body ->> 'trace_id' = ANY($1)
+				EXCEPT SELECT body ->> 'call_id' FROM recent WHERE body ->> 'kind' = 'outcome') calls`,
+			traces, s.since.Add(-2*time.Minute)).Scan(&unsettled))
 	}
 	assert.Zero(t, unsettled, "it is not so that each call that ran has its outcome")
 }
