@@ -98,7 +98,7 @@ func tokens(t *testing.T, tenant *harness.Tenant) func() {
 			b.Connect(b.coder.Token, "/mcp", revision).Call("bank__balance", `{}`).Ran()
 		}
 		assert.Contains(t, b.Run(user, "server", "list").OK(t), "bank")
-		b.Run(user, "token", "list").Fails(t, "may not ")
+		b.Run(user, "rule", "list").Fails(t, "may not ")
 		b.Run(service, "apply", "-f", b.File(`users: [{name: carol}]`)).OK(t)
 		assert.Equal(t, http.StatusUnauthorized, revoked.Call("bank__balance", `{}`).Status)
 	}
