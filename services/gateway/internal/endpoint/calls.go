@@ -105,7 +105,7 @@ func (e *Endpoint) callTool(ctx context.Context, x *exchange, _ mcpwire.Connecti
 	}
 	call := pipeline.Request{
 		Origin: x.origin, Server: x.origin.Scope, Name: name, Arguments: arguments, Malformed: x.malformed,
-		AsTool: true, ApprovalRef: x.Meta.String(approvalRefKey),
+		AsTool: true, ApprovalRef: x.Meta.String(approvalRefKey), AnyReplica: x.anyReplica,
 	}
 	if found := x.Meta[callpaths.MetaKey]; found != nil && x.caller.Broker != "" {
 		call.Paths = &commonv1.Paths{}

@@ -59,8 +59,10 @@ func New(ctx context.Context, config Config) *Endpoint {
 
 // exchange is one HTTP request, with what has been learnt of it.
 type exchange struct {
-	w http.ResponseWriter
-	r *http.Request
+	// anyReplica is set for a call that stays on this replica because its server seemed not to be kept.
+	anyReplica bool
+	w          http.ResponseWriter
+	r          *http.Request
 	*message
 	origin pipeline.Origin
 	caller *commonv1.Caller
@@ -115,6 +117,14 @@ func (e *Endpoint) serve(x *exchange) error {
 		return refuse(http.StatusForbidden, "that session belongs to another token or URL")
 	}
 	defer x.session.use()()
+	err := e.route(ctx, x)
+	if !errors.Is(err, pipeline.ErrKept) {
+		return err
+	}
+	x.anyReplica = false
+	if forwarded, err := e.forwardTo(ctx, x, owners.Token(x.caller.TokenId)); forwarded || err != nil {
+		return err
+	}
 	return e.route(ctx, x)
 }
 

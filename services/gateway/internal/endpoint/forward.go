@@ -29,6 +29,10 @@ func (e *Endpoint) forward(ctx context.Context, x *exchange) (forwarded bool, _ 
 	if !held {
 		return false, nil
 	}
+	return e.forwardTo(ctx, x, key)
+}
+
+func (e *Endpoint) forwardTo(ctx context.Context, x *exchange, key owners.Key) (forwarded bool, _ error) {
 	forwarded, err := e.Owners.Forward(x.w, x.r.WithContext(ctx), x.Raw, key)
 	mediaType := x.w.Header().Get("Content-Type")
 	switch {
@@ -71,5 +75,6 @@ func (e *Endpoint) needs(ctx context.Context, x *exchange) (key owners.Key, held
 	}
 	query := snapshot.Query{Credential: x.origin.Credential, Server: x.origin.Scope, Name: x.Subject(), AsTool: true}
 	seen, err := e.Pipeline.Snapshots.Load(ctx, query)
-	return owners.Token(token), err != nil || serverdef.Kept(seen.Server.GetDefinition())
+	x.anyReplica = err == nil && !serverdef.Kept(seen.Server.GetDefinition())
+	return owners.Token(token), !x.anyReplica
 }

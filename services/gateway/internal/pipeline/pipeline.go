@@ -16,6 +16,7 @@ import (
 	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/calllimit"
 	"github.com/sallyport-mcp/sallyport/pkg/seal"
+	"github.com/sallyport-mcp/sallyport/pkg/serverdef"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/peers"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/snapshot"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/streams"
@@ -90,7 +91,7 @@ func New(ctx context.Context, config Config) *Pipeline {
 }
 
 // Call answers a request, which may be a stateless client's repeat of an earlier one. ctx acts for whom the source of
-// snapshots named, and must end once the reply is written. The error is a snapshot.Rejected.
+// snapshots named, and must end once the reply is written. The error is a snapshot.Rejected, or ErrKept.
 func (p *Pipeline) Call(ctx context.Context, req Request) (*commonv1.Reply, error) {
 	switch state := req.Client.State; {
 	case strings.HasPrefix(state, approvalPrefix):
@@ -102,6 +103,9 @@ func (p *Pipeline) Call(ctx context.Context, req Request) (*commonv1.Reply, erro
 	}
 	return p.take(ctx, p.newCall(ctx, req))
 }
+
+// ErrKept ends a call that was given to any replica, and whose server has since become a kept one. Nothing of the call shows.
+var ErrKept = errors.New("the server has just become a kept one, and nothing ran; try again")
 
 // errAgain ends an attempt of which nothing shows. The call starts again, on a current snapshot.
 var errAgain = errors.New("the call must be judged again")
@@ -128,6 +132,9 @@ func (p *Pipeline) attempt(ctx context.Context, c *call, current bool) (*commonv
 	}
 	if err != nil {
 		return p.stop(ctx, &judged{loaded: l}, err)
+	}
+	if c.AnyReplica && serverdef.Kept(l.definition()) {
+		return nil, ErrKept
 	}
 	j, err := p.judge(ctx, l)
 	if err != nil {

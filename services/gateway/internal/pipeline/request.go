@@ -44,6 +44,8 @@ func (o Origin) visitor(ctx context.Context) flight.Visitor {
 
 // Request is a call as it arrived.
 type Request struct {
+	// AnyReplica is set if the call is here, and not at the replica that keeps its token's servers, on the word of a cache.
+	AnyReplica bool
 	Origin
 	// Server is empty if Name is an alias.
 	Server, Name string
