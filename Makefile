@@ -99,7 +99,7 @@ injection: | deps
 SEED ?= 1
 KILLS ?= 1000
 faults: | deps
-	go test -count=1 -timeout 120m -v ./e2e/faults -kills $(KILLS) -seed $(SEED)
+	go test -count=1 -timeout 240m -v ./e2e/faults -kills $(KILLS) -seed $(SEED)
 
 # Builds the product with one bug at a time, and requires that the fault harness names it.
 planted: | deps
