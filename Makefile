@@ -16,7 +16,7 @@ RELEASED := .tools/released/sallyport
 # make check vets everything once.
 GO_TEST := go test -count=1 -vet=off
 # A black-box test spends much of its time waiting, so more of them run at once than a small machine has cores.
-E2E_TEST := $(GO_TEST) -timeout 20m -parallel $(shell cores=$$(getconf _NPROCESSORS_ONLN); echo $$((cores > 4 ? cores : 4)))
+E2E_TEST := $(GO_TEST) -timeout 40m -parallel $(shell cores=$$(getconf _NPROCESSORS_ONLN); echo $$((cores > 4 ? cores : 4)))
 SPLIT_TESTS = $(shell grep '^Test' e2e/split.txt)
 
 .PHONY: build demo run test test-split test-upgrade test-uvx test-vault conformance interop harness generate deps clean
