@@ -200,6 +200,7 @@ func TestACollectorFollowsTheLogByACursorAndDoesNothingElse(t *testing.T) {
 		rest := s.Run(token, "audit", "export", "--after", cursor).OK(t)
 		assert.Contains(t, offline(t, keep(t, strings.Join(whole[:taken], "")+rest)).OK(t), "2 proofs")
 		offline(t, keep(t, rest)).OK(t)
+		offline(t, keep(t, strings.Replace(rest, `"anchor":{`, `"anchor":{"staying":"AA==",`, 1))).Fails(t, "not as it was sealed")
 		_, headless, _ := strings.Cut(rest, "\n")
 		offline(t, keep(t, headless)).Fails(t, "not as it was sealed")
 	}
