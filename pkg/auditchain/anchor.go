@@ -57,7 +57,8 @@ func (v *verifier) stays(seal *auditv1.Seal) bool {
 
 func (v *verifier) leaveBehind() {
 	if b := v.behind; b != nil && !bytes.Equal(b.digest, b.anchor.Staying) {
-		v.fault(Rewritten, b.anchor.Position, "", "of the rows up to %d that stayed when it was archived, one was removed, added or replaced", b.anchor.Position)
+		v.fault(Rewritten, b.anchor.Position, "",
+			"of the rows up to %d that stayed when it was archived, one was removed, added or replaced", b.anchor.Position)
 	}
 	v.behind = nil
 }

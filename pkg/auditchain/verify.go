@@ -25,8 +25,9 @@ import (
 // maxLine is above any row with its certificate.
 const maxLine = 16 << 20
 
-// Verify reads an export, or several parts of one log in their order, in constant memory, and reports each fault. A checkpoint, if there is one, brings the keys
-// to trust; without it the export's own are taken. An error means that the log could not be judged.
+// Verify reads an export, or several parts of one log in their order, in constant memory, and reports each fault.
+// A checkpoint, if there is one, brings the keys to trust; without it the export's own are taken.
+// An error means that the log could not be judged.
 func Verify(export io.Reader, kept *auditv1.Checkpoint, report func(*auditv1.Fault)) (*auditv1.Verification, error) {
 	v := newVerifier(kept, report)
 	if kept != nil {
@@ -102,7 +103,8 @@ func (v *verifier) line(number int, text []byte) error {
 	sealed := err == nil && protojson.Unmarshal(fields[sealKey], seal) == nil && seal.Position > 0
 	switch {
 	case !sealed && v.summary.Rows == 0:
-		return fmt.Errorf("line %d is not a sealed row; verify needs JSON Lines, which an admin or an auditor gets from `sallyport audit export` with no filter but --since or --after", number)
+		return fmt.Errorf("line %d is not a sealed row; verify needs JSON Lines, which an admin or an auditor gets from "+
+			"`sallyport audit export` with no filter but --since or --after", number)
 	case err != nil || rawjson.Strict(text, 16, 0) != nil:
 		v.fault(Unreadable, 0, "", "line %d is not a JSON object with each key once", number)
 		return nil //nolint:nilerr // it is reported as a fault, and reading goes on

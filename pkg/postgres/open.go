@@ -37,7 +37,8 @@ func Open(ctx context.Context, config *pgxpool.Config) (*pgxpool.Pool, error) {
 	case found.standby:
 		return nil, errors.New("that PostgreSQL is a standby; give --postgres the primary")
 	case found.pooled && !found.durable:
-		return nil, errors.New("behind a connection pooler, synchronous_commit must be on by default; run: ALTER DATABASE NAME SET synchronous_commit = on")
+		return nil, errors.New("behind a connection pooler, synchronous_commit must be on by default; " +
+			"run: ALTER DATABASE NAME SET synchronous_commit = on")
 	case found.pooled:
 		config = plain
 	}

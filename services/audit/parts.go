@@ -84,7 +84,9 @@ func (s *Service) lastBefore(ctx context.Context, at *timestamppb.Timestamp, who
 	return min(position, whole.Through), nil
 }
 
-func (s *Service) lastSignedBefore(ctx context.Context, at *timestamppb.Timestamp, cut *auditv1.Anchor, whole *auditv1.GetPartResponse) (int64, error) {
+func (s *Service) lastSignedBefore(
+	ctx context.Context, at *timestamppb.Timestamp, cut *auditv1.Anchor, whole *auditv1.GetPartResponse,
+) (int64, error) {
 	position, err := s.lastBefore(ctx, at, whole)
 	if err != nil {
 		return 0, err

@@ -79,7 +79,8 @@ func (m *Meter) judge(home string) string {
 		return fmt.Sprintf("The server's home is over its limit of %s. The operator can delete files there, or raise it with --max-home",
 			humanize.IBytes(uint64(m.Limit)))
 	case freeErr == nil && free < lowDisk && used > smallHome:
-		return fmt.Sprintf("The disk is nearly full, so a home may take only %s, and the server's takes %s. The operator can delete files there, or free %s",
+		return fmt.Sprintf("The disk is nearly full, so a home may take only %s, and the server's takes %s. "+
+			"The operator can delete files there, or free %s",
 			humanize.IBytes(smallHome), humanize.IBytes(uint64(used)), humanize.IBytes(uint64(lowDisk-free)))
 	}
 	return ""

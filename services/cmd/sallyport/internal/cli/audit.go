@@ -92,7 +92,8 @@ func filterFlags(flags *pflag.FlagSet) func() *auditv1.ListRecordsRequest {
 	flags.StringVar(&req.Server, "server", "", "about this server")
 	flags.StringVar(&req.Tool, "tool", "", "about this tool, by its own name or as SERVER/TOOL")
 	flags.StringVar(&req.Run, "run", "", "about this run")
-	flags.StringVar(&req.Kind, "kind", "", "of this kind: call, outcome, question, vote, approval, grant, run, token, conversation, pause, config or audit")
+	flags.StringVar(&req.Kind, "kind", "",
+		"of this kind: call, outcome, question, vote, approval, grant, run, token, conversation, pause, config or audit")
 	flags.StringVar(&req.Conversation, "conversation", "", "of the conversation with this `REF`, as conversation show prints it")
 	flags.StringVar(&req.Decision, "decision", "", "calls with this decision: allowed, denied or held")
 	flags.StringVar(&req.Caller, "caller", "", "where this `KIND:NAME` acted, such as agent:coder")
