@@ -110,11 +110,13 @@ func (s *Service) appendTogether(ctx context.Context, entries []*auditv1.Entry) 
 
 // appendCurrent is one statement, so the versions that it returns are the ones that it judged by.
 // It does what audit.append does, for records in parts. Templates go in in one order, so that two commits cannot wait for each other.
+// The subqueries hide the arrays' length. If PostgreSQL sees that, it plans each small batch anew, which takes longer than running it.
 const appendCurrent = `
 WITH given AS (
     SELECT g.*, body ->> 'tenant' AS tenant, clock_timestamp() AS at,
            CASE WHEN EXISTS (SELECT FROM audit.pauses_over(body)) THEN -2 ELSE v.version END AS version
-    FROM unnest($1::bigint[], $2::jsonb[], $3::bytea[], $4::uuid[], $5::uuid[], $6::bytea[], $7::jsonb[]) WITH ORDINALITY
+    FROM unnest((SELECT $1::bigint[]), (SELECT $2::jsonb[]), (SELECT $3::bytea[]), (SELECT $4::uuid[]),
+                (SELECT $5::uuid[]), (SELECT $6::bytea[]), (SELECT $7::jsonb[])) WITH ORDINALITY
              AS g(if_version, body, proof_start, template, id, own, rest, place),
          audit.version(body ->> 'tenant', coalesce(body ->> 'run', body ->> 'caller')) AS v
 ), current AS (

@@ -134,3 +134,22 @@ func TestATemplateGoesOnlyOnceTheCallsOfItsDayHave(t *testing.T) {
 		assert.ErrorContains(t, err, "append-only")
 	}
 }
+
+func TestALoneCallsCommitIsNotPlannedAnew(t *testing.T) {
+	service, pool := start(t)
+	g := generator{rand.NewChaCha8([32]byte{12})}
+	ctx := rpc.WithCaller(t.Context(), &commonv1.Caller{Tenant: "acme"})
+	for range 50 {
+		_, err := service.Append(ctx, &auditv1.AppendRequest{Record: g.call("read")})
+		require.NoError(t, err)
+	}
+	kept := 0
+	for _, conn := range pool.AcquireAllIdle(ctx) {
+		defer conn.Release()
+		var uses int
+		const query = "SELECT coalesce(sum(generic_plans), 0) FROM pg_prepared_statements WHERE statement LIKE '_WITH given%'"
+		require.NoError(t, conn.QueryRow(ctx, query).Scan(&uses))
+		kept += uses
+	}
+	assert.Greater(t, kept, 25)
+}
