@@ -177,10 +177,12 @@ func TestARetentionArchivesByItself(t *testing.T) {
 	s := remoteScene(d.Tenant(t), allowAll)
 	s.pay().Ran()
 	harness.Until(t, "the call is archived", func() bool { return len(s.Audit("call")) == 0 })
-	d.Stop(t)
-	files, err := filepath.Glob(filepath.Join(dir, s.Name+".*.jsonl"))
-	require.NoError(t, err)
-	assert.Contains(t, offline(t, files...).OK(t), "1 proof")
+	// A file gets its name only after its rows are gone.
+	harness.Until(t, "the archives have the call", func() bool {
+		files, err := filepath.Glob(filepath.Join(dir, s.Name+".*.jsonl"))
+		require.NoError(t, err)
+		return len(files) > 0 && strings.Contains(offline(t, files...).OK(t), "1 proof")
+	})
 }
 
 func TestACollectorFollowsTheLogByACursorAndDoesNothingElse(t *testing.T) {

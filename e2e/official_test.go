@@ -27,7 +27,7 @@ servers:
     env: {MEMORY_FILE_PATH: /home/sandbox/memory.jsonl}
 agents: [{name: coder, owner: admin, servers: [files, memory]}]
 rules: `+allowAll))
-	apply.Downloads = true
+	apply.Slow = true
 	apply.Run(t).OK(t)
 	token, unmounted := tenant.Token("agent", "coder"), harness.WriteFile(t, filepath.Join(harness.Dir(t), "private.txt"), "private")
 
@@ -64,7 +64,7 @@ func TestTheOfficialEverythingServer(t *testing.T) {
 	tenant := harness.Start(t, harness.Options{Env: settings}).Tenant(t)
 	apply := tenant.Command(tenant.Admin, "apply", "-f", tenant.File(serving(
 		`command: [npx, -y, "@modelcontextprotocol/server-everything@2026.8.31"], expose: [resources, prompts, sampling], lifetime: task`)))
-	apply.Downloads = true
+	apply.Slow = true
 	installed := apply.Run(t)
 	installed.OK(t)
 	assert.Contains(t, installed.Stderr, "tools: ", "installing shows its progress")

@@ -32,7 +32,7 @@ func TestArchive(t *testing.T) {
 
 	file, before := filepath.Join(harness.Dir(t), "archive.jsonl"), time.Now().Format(time.RFC3339Nano)
 	archive := s.Command(s.Operator, "audit", "archive", "--tenant", s.Name, "--before", before, "--out", file, "--shrink")
-	archive.Downloads = true
+	archive.Slow = true
 	began, done := time.Now(), make(chan harness.Output, 1)
 	go func() { done <- archive.Run(t) }()
 	var meanwhile []time.Duration

@@ -154,7 +154,7 @@ func TestSpare(t *testing.T) {
 servers: [{name: cold, `+server+`}, {name: spare, spare: true, `+server+`}, {name: kept, lifetime: task, `+server+`}]
 agents: [{name: coder, owner: admin, servers: [cold, spare, kept]}]
 rules: [{name: all, effect: allow}]`))
-	apply.Downloads = true
+	apply.Slow = true
 	apply.Run(t).OK(t)
 	coder := tenant.Connect(tenant.Token("agent", "coder"), "/mcp", toolserver.Stateful)
 	arguments := fmt.Sprintf(`{"path":%q}`, harness.WriteFile(t, filepath.Join(tenant.Dir, "note.txt"), "note"))

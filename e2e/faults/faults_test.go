@@ -194,7 +194,9 @@ func (s *storm) untilSettled(t *testing.T) {
 func (s *storm) check(t *testing.T) {
 	harness.Until(t, "no sandbox is left", func() bool { return len(harness.Marked(s.boxed.Dir)) == 0 })
 	s.Must("audit", "checkpoint")
-	s.Must("audit", "verify")
+	verify := s.Command(s.Admin, "audit", "verify")
+	verify.Slow = true
+	verify.Run(t).OK(t)
 	assert.NotEmpty(t, s.desk.server.Calls())
 	rows, calls := s.Decided("allowed"), append(s.boxed.Calls(), s.desk.server.Calls()...)
 	all, tickets := s.count()

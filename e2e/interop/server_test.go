@@ -172,7 +172,7 @@ func inSandbox(t *testing.T, tenant *harness.Tenant, r recipe, s site) requester
 	name := r.Servers[0].Name
 	apply := tenant.Command(tenant.Admin, "apply", "-f", tenant.File(r.text+access(name)))
 	apply.Env = append(apply.Env, r.secretVariables(s.secret)...)
-	apply.Downloads = true
+	apply.Slow = true
 	apply.Run(t).OK(t)
 	client := tenant.Connect(tenant.Token("agent", name), "/mcp/"+name, toolserver.Stateful)
 	return func(method, members string) harness.Reply { return client.Do(client.Request(method, members)) }

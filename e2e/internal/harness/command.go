@@ -22,8 +22,8 @@ type Command struct {
 	// Env adds NAME=VALUE entries to an environment that has only PATH and a home of its own.
 	Env   []string
 	Stdin string
-	// Downloads gives it longer than Patience.
-	Downloads bool
+	// Slow gives it ten times Patience, to download a package or to read a long log.
+	Slow bool
 	// Dir is where it runs, if that matters.
 	Dir string
 	// Capped runs it under MemoryCap.
@@ -45,7 +45,7 @@ type Output struct {
 func (c Command) Run(t testing.TB) Output {
 	t.Helper()
 	limit := Patience
-	if c.Downloads {
+	if c.Slow {
 		limit *= 10
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)

@@ -206,8 +206,8 @@ func (d *Deployment) Process() Process { return Process(d.cmd.Process.Pid) }
 // Child returns the latest "proxy", "postgres" or "redis" that up has started, or zero.
 func (d *Deployment) Child(name string) (latest Process) {
 	for line := range strings.Lines(d.Logs()) {
-		if entry := gjson.Parse(line); entry.Get("msg").Str == "child started" && entry.Get("child").Str == name {
-			latest = Process(entry.Get("pid").Int())
+		if strings.Contains(line, `"msg":"child started"`) && gjson.Get(line, "child").Str == name {
+			latest = Process(gjson.Get(line, "pid").Int())
 		}
 	}
 	return latest
