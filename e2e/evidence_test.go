@@ -41,7 +41,7 @@ rules: [{name: ask, effect: allow}]`)
 		assert.Equal(t, `[true,["olive"]]`, story.Get("certificate.[proof_holds,grantors]").Raw)
 	}
 	told := s.Must("audit", "show", call)
-	for _, words := range []string{"alice,both (approver)", "written by service:ci", "args.amount > 7", "then in finance,legal", "proof holds", "executed at"} {
+	for _, words := range []string{"alice,both (approver)", "written by service:ci", "args.amount > 7", "then in finance,legal", "proof holds", "answered at"} {
 		assert.Contains(t, told, words)
 	}
 

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -69,7 +68,7 @@ func happened(row *auditv1.Record, ending endings.Ending) string {
 		what += " further calls"
 	}
 	if ending.Term != "" {
-		what += ", " + strings.ReplaceAll(ending.Term, "_", " ")
+		what += ", " + states.Words(ending.Term)
 	}
 	return what + ifDryRun(row.GetDryRun())
 }

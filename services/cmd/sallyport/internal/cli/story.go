@@ -119,7 +119,8 @@ func describeCertificate(certificate *gatewayv1.CallCertificate) string {
 func outcomeOf(story *auditv1.Story) string {
 	for _, event := range story.Events {
 		if event.Kind == terms.KindOutcome && event.CallId == story.Record.Id {
-			return strings.TrimSuffix(fmt.Sprintf("%s at %s: %s", event.Event, when(event.At), event.Reason), ": ")
+			ending := states.Words(endings.OfOutcome(event).Term)
+			return strings.TrimSuffix(fmt.Sprintf("%s at %s: %s", ending, when(event.At), event.Reason), ": ")
 		}
 	}
 	if story.Record.Decision == terms.Allowed {
