@@ -18,7 +18,7 @@ for image in golang:1.26-trixie postgres:17 redis:8; do
 	build --target "${image%:*}" --tag "$image" deploy/boot/bases
 done
 
-go mod download
+GOWORK=off go mod download
 build --volume "$(go env GOROOT):/usr/local/go:ro" --volume "$(go env GOMODCACHE)/cache/download:/modules:ro" \
 	--volume "$(go env GOCACHE):/root/.cache/go-build" --file deploy/Dockerfile --tag sallyport .
 
