@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -29,6 +30,8 @@ type storm struct {
 	gateways       []string
 	boxed          *harness.Fixture
 	desk           desk
+	// waiting gives, for a call of the tool "wait" that has arrived, the channel to close for its answer.
+	waiting chan chan struct{}
 
 	mu      sync.Mutex
 	history history.History
@@ -40,12 +43,14 @@ type client struct {
 	*rand.Rand
 	name  string
 	calls int
+	// patient is set for one that abandons no request.
+	patient bool
 }
 
 // post sends a request to either gateway. One in ten is abandoned, so that the reply to a write that succeeded is lost.
 func (c *client) post(path string, message harness.Message) (status int, answer gjson.Result) {
 	patience := 30 * time.Second
-	if c.IntN(10) == 0 {
+	if c.IntN(10) == 0 && !c.patient {
 		patience = time.Duration(1+c.IntN(20)) * time.Millisecond
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -92,10 +97,7 @@ func (c *client) send(call *history.Call, message harness.Message) gjson.Result 
 func (c *client) act() {
 	switch c.IntN(7) {
 	case 0, 1:
-		call, arguments := c.begin("agent")
-		// The sandboxed tool leaves a child behind.
-		arguments = strings.Replace(arguments, "{", `{"mark":"`+c.boxed.Dir+`",`, 1)
-		c.send(call, c.agent.ToolCall([]string{"bank__work", "kept__work", "boxed__fork"}[c.IntN(3)], arguments))
+		c.work([]string{"bank__work", "kept__work", "boxed__fork"}[c.IntN(3)])
 	case 2:
 		call, arguments := c.begin("mock")
 		c.send(call, c.session.ToolCall("bank__work", arguments))
@@ -106,6 +108,33 @@ func (c *client) act() {
 	default:
 		c.hold()
 	}
+}
+
+// work makes a call that is allowed. The sandboxed tool leaves a child behind, which has the mark.
+func (c *client) work(tool string) {
+	call, arguments := c.begin("agent")
+	arguments = strings.Replace(arguments, "{", `{"mark":"`+c.boxed.Dir+`",`, 1)
+	c.send(call, c.agent.ToolCall(tool, arguments))
+}
+
+// duringACall makes a fault after the server has received a call, and before it answers.
+func (c *client) duringACall(t *testing.T, fault func()) {
+	harness.Until(t, "a call waits at the server", func() bool {
+		answered := make(chan struct{})
+		go func() {
+			defer close(answered)
+			c.work("bank__wait")
+		}()
+		select {
+		case release := <-c.waiting:
+			fault()
+			close(release)
+			<-answered
+			return true
+		case <-answered:
+			return false
+		}
+	})
 }
 
 // withdraw uses a new token, revokes it, and uses it again.

@@ -62,6 +62,7 @@ func TestNoPromiseIsBrokenByACrash(t *testing.T) {
 				})
 			}
 			order := rand.New(rand.NewPCG(*seed, 99))
+			steady := &client{storm: s, Rand: rand.New(rand.NewPCG(*seed, 98)), name: "steady", patient: true}
 			for i := range *kills * len(victims) / mostVictims {
 				if i%len(victims) == 0 {
 					order.Shuffle(len(victims), func(a, b int) { victims[a], victims[b] = victims[b], victims[a] })
@@ -82,7 +83,12 @@ func TestNoPromiseIsBrokenByACrash(t *testing.T) {
 					continue
 				}
 				victim := d.Child(name)
-				victim.Signal(t, syscall.SIGKILL)
+				kill := func() { victim.Signal(t, syscall.SIGKILL) }
+				if name == "audit" {
+					steady.duringACall(t, kill)
+				} else {
+					kill()
+				}
 				harness.Until(t, name+" is back", func() bool { return d.Child(name) != victim && d.Ready() })
 				if name == "audit" {
 					s.untilSettled(t)
@@ -92,10 +98,11 @@ func TestNoPromiseIsBrokenByACrash(t *testing.T) {
 			stop()
 			clients.Wait()
 			// The others' tickets and withdrawals keep emptying the cache, which would hide a mark that does not.
-			alone := &client{storm: s, Rand: order, name: "alone"}
 			for range 10 {
-				alone.converse()
+				steady.converse()
 			}
+			// A proxy that starts ends the sandboxes of the one before it, which would hide those that outlive their calls.
+			steady.work("boxed__fork")
 			s.check(t)
 		})
 	}
@@ -103,7 +110,7 @@ func TestNoPromiseIsBrokenByACrash(t *testing.T) {
 
 func newStorm(t *testing.T, d *harness.Deployment) *storm {
 	s := &storm{
-		Tenant: d.Tenant(t), gateways: []string{d.URL, cmp.Or(d.Replica, d.URL)},
+		Tenant: d.Tenant(t), gateways: []string{d.URL, cmp.Or(d.Replica, d.URL)}, waiting: make(chan chan struct{}),
 		history: history.History{Calls: map[string]*history.Call{}, Allowed: map[string]time.Time{}, Withdrawn: map[string]time.Time{}},
 	}
 	receive := func(_ context.Context, req toolserver.Request) (string, error) { //nolint:unparam // it is a toolserver.Handler
@@ -114,8 +121,18 @@ func newStorm(t *testing.T, d *harness.Deployment) *storm {
 		time.Sleep(10 * time.Millisecond) // so that some kills fall between the effect and its result
 		return toolserver.Text("done"), nil
 	}
+	wait := func(ctx context.Context, req toolserver.Request) (string, error) {
+		answer, err := receive(ctx, req)
+		release := make(chan struct{})
+		select {
+		case s.waiting <- release:
+			<-release
+		case <-ctx.Done():
+		}
+		return answer, err
+	}
 	bank := s.Remote("bank", toolserver.Stateless, func(server *toolserver.Server) {
-		server.Tools = nil
+		server.Tools = []toolserver.Tool{toolserver.Define("wait", "", wait)}
 		for _, name := range []string{"work", "pay", "read", "send"} {
 			server.Tools = append(server.Tools, toolserver.Define(name, "", receive))
 		}
