@@ -49,6 +49,9 @@ const migrationLock = 0x5a11_9027
 // the release before it working. One that ends that for older releases says which migration they need to know, as in:
 //
 //	COMMENT ON TABLE audit.migrations IS '12';
+//
+// A migration locks only one of the tables that exist, and takes its strongest lock first. One that held a lock while it waited for
+// another could deadlock with a call.
 func Migrate(ctx context.Context, pool *pgxpool.Pool, schema string, files fs.FS) error {
 	// The lock is a transaction's, which a pooler keeps on one session. Its connection is not the pool's, which may have only one.
 	holder, err := pgx.ConnectConfig(ctx, pool.Config().ConnConfig)

@@ -1,7 +1,4 @@
 -- +goose Up
--- A server adds such a tool within a session, so a fresh one need not list it.
-ALTER TABLE registry.tools ADD COLUMN session_only boolean NOT NULL DEFAULT false;
-
 -- What sessions have listed, after their start, that is not as it is pinned. The next pin empties it.
 CREATE TABLE registry.waiting_tools (
     tenant     text NOT NULL,

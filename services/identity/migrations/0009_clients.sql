@@ -1,8 +1,4 @@
 -- +goose Up
--- The MCP clients of a tenant that had sign-on before Sallyport signed clients in go on to the provider, until its settings say otherwise.
-ALTER TABLE identity.tenants ADD COLUMN clients_at_provider boolean NOT NULL DEFAULT false;
-UPDATE identity.tenants SET clients_at_provider = true WHERE sign_on IS NOT NULL;
-
 -- Of a token whose origin is 'oauth': what people see of its client.
 ALTER TABLE identity.tokens ADD COLUMN client text NOT NULL DEFAULT '';
 CREATE INDEX tokens_of_clients ON identity.tokens (tenant, initiator) WHERE origin = 'oauth' AND revoked_at IS NULL;
@@ -32,21 +28,3 @@ CREATE TABLE identity.client_secrets (
 );
 
 CREATE INDEX client_secrets_by_token ON identity.client_secrets (token_id, kind, created_at);
-
--- The ids that people have lost, until the logins and the files under them are gone too.
-CREATE TABLE identity.retired_people (
-    tenant text NOT NULL,
-    id     uuid NOT NULL,
-    PRIMARY KEY (tenant, id)
-);
-
--- +goose StatementBegin
-CREATE FUNCTION identity.retire_person() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO identity.retired_people VALUES (OLD.tenant, OLD.id) ON CONFLICT DO NOTHING;
-    RETURN NULL;
-END
-$$;
--- +goose StatementEnd
-
-CREATE TRIGGER retire_person AFTER UPDATE OF id OR DELETE ON identity.users FOR EACH ROW EXECUTE FUNCTION identity.retire_person();

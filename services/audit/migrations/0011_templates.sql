@@ -69,6 +69,3 @@ CREATE TRIGGER only_archived AFTER DELETE ON audit.templates REFERENCING OLD TAB
 CREATE TRIGGER append_only BEFORE UPDATE OR TRUNCATE ON audit.templates FOR EACH STATEMENT EXECUTE FUNCTION audit.refuse();
 ALTER TABLE audit.templates ENABLE ALWAYS TRIGGER only_archived, ENABLE ALWAYS TRIGGER append_only;
 ALTER TABLE audit.entries ALTER own SET STATISTICS 0;
-
--- New links wait in a list before this index takes them. By default the list takes 4 MB, which every search reads.
-ALTER INDEX audit.links_by_person SET (gin_pending_list_limit = 256);
