@@ -85,7 +85,7 @@ test-uvx: $(UV)/uv | deps
 	PATH="$$PATH:$(abspath $(UV))" $(GO_TEST) -tags uv -run Uv ./services/proxy/internal/program
 
 .PHONY: bench injection faults planted fuzz release
-# It takes about 20 minutes, ten of them the soak. Run it on a machine that is otherwise idle.
+# It takes about 30 minutes, ten of them the soak. Run it on a machine that is otherwise idle.
 bench: $(RELEASED) e2e/clients/node_modules | deps
 	go test -count=1 -timeout 60m -tags bench -v ./e2e/bench
 	go test -run '^$$' -bench GraphSize -benchtime 300x ./e2e
@@ -98,6 +98,7 @@ injection: | deps
 
 SEED ?= 1
 KILLS ?= 1000
+# It takes about an hour and a half.
 faults: | deps
 	go test -count=1 -timeout 240m -v ./e2e/faults -kills $(KILLS) -seed $(SEED)
 
