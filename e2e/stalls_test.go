@@ -158,11 +158,14 @@ func TestLargeCallsAndResultsStayWithinBoundedMemory(t *testing.T) {
 		for _, flight := range flights {
 			check(flight.Wait())
 		}
-		assert.Less(t, d.Process().Megabytes("VmHWM"), 400, "up, after %d calls to %s", times, tool)
-		assert.Less(t, d.Child("proxy").Megabytes("VmHWM"), 250, "the proxy, after %d calls to %s", times, tool)
 	}
 	denied := func(reply harness.Reply) { reply.Is("denied", "rule never") }
 	atOnce(6, "bank__echo", `{"n":[`+strings.Repeat("1,", 3_500_000)+`1]}`, denied)
 	atOnce(16, "bank__echo", `{"text":"`+strings.Repeat("x", 7_000_000)+`"}`, denied)
-	atOnce(32, "bank__large", `{"bytes":5000000}`, func(reply harness.Reply) { assert.Len(t, reply.Ran(), 5_000_000) })
+	assert.Less(t, d.Process().Megabytes("VmHWM"), 400, "up, after large requests")
+
+	// One tenant's results may take 96 MiB of the proxy, and garbage can double a heap.
+	atOnce(64, "bank__large", `{"bytes":5000000}`, func(reply harness.Reply) { assert.Len(t, reply.Ran(), 5_000_000) })
+	assert.Less(t, d.Process().Megabytes("VmHWM"), 500, "up, after large results")
+	assert.Less(t, d.Child("proxy").Megabytes("VmHWM"), 400, "the proxy, after large results")
 }
