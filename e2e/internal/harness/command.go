@@ -55,7 +55,9 @@ func (c Command) Run(t testing.TB) Output {
 	if c.Capped {
 		cmd = exec.CommandContext(ctx, "prlimit", append([]string{MemoryCap}, cmd.Args...)...)
 	}
-	cmd.Env, cmd.Dir, cmd.WaitDelay = environment(c.Env), cmp.Or(c.Dir, root), time.Second
+	cmd.Env, cmd.Dir = environment(c.Env), cmp.Or(c.Dir, root)
+	// Output that is still unread after this is dropped, and a busy machine can stall the reader for seconds.
+	cmd.WaitDelay = 15 * time.Second
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(c.Stdin), &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
 		require.Failf(t, "the command did not run to its end", "%v: %v\n%s", c.Args, err, &stderr)
