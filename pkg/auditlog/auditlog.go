@@ -56,8 +56,11 @@ func Stamp(ctx context.Context, record *auditv1.Record) *auditv1.Record {
 	return record
 }
 
-// Encode stamps a record, and cleans and bounds all of its text, so that the database takes it whatever came from outside.
-func Encode(ctx context.Context, record *auditv1.Record) []byte {
+// Encode prepares a record, and returns it as JSON.
+func Encode(ctx context.Context, record *auditv1.Record) []byte { return JSON(Prepare(ctx, record)) }
+
+// Prepare stamps a record, and cleans and bounds all of its text, so that the database takes it whatever came from outside.
+func Prepare(ctx context.Context, record *auditv1.Record) *auditv1.Record {
 	// A row is one line, and people write reasons of several.
 	if strings.ContainsAny(record.Reason, "\n\t") {
 		record.Reason = printable.Flat(record.Reason)
@@ -72,7 +75,12 @@ func Encode(ctx context.Context, record *auditv1.Record) []byte {
 			field.Set(reflect.ValueOf(cleaned(field.Interface().([]string), text.limit)))
 		}
 	}
-	if record.At != nil {
+	return record
+}
+
+// JSON returns a prepared record as the log holds it.
+func JSON(record *auditv1.Record) []byte {
+	if record.GetAt() != nil {
 		return postgres.JSON(record)
 	}
 	// Every other field is text, bytes, a flag or a list of text, which this writes as protojson does, in a fraction of the time.

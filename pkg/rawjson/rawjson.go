@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -107,7 +106,8 @@ func Text(raw []byte) string {
 	if len(raw) == 0 || raw[0] != '"' {
 		return ""
 	}
-	value, _ := jsontext.AppendUnquote(nil, raw) // invalid UTF-8 is replaced
+	var short [64]byte
+	value, _ := jsontext.AppendUnquote(short[:0], raw) // invalid UTF-8 is replaced
 	return string(value)
 }
 
@@ -119,12 +119,14 @@ func (o Object) Set(name string, value any) Object {
 
 // Bytes joins the members, sorted by name.
 func (o Object) Bytes() []byte {
-	size := len("{}")
+	size, names := len("{}"), make([]string, 0, 32)
 	for name, value := range o {
 		size += len(`"":,`) + len(name) + len(value)
+		names = append(names, name)
 	}
+	slices.Sort(names)
 	out := append(make([]byte, 0, size), '{')
-	for i, name := range slices.Sorted(maps.Keys(o)) {
+	for i, name := range names {
 		if i > 0 {
 			out = append(out, ',')
 		}

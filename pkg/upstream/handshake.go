@@ -23,7 +23,7 @@ import (
 // lastStatefulRevision is what is offered to a server of the earlier era, which answers with the revision that it speaks.
 const lastStatefulRevision = "2025-11-25"
 
-var clientInfo = map[string]string{"name": "sallyport", "version": buildinfo.Version()}
+var clientInfo = rawjson.Object{}.Set("name", "sallyport").Set("version", buildinfo.Version())
 
 // probeTimeout is how long a server has to answer the question that only the stateless revision knows.
 const probeTimeout = 5 * time.Second

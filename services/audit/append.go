@@ -16,7 +16,6 @@ import (
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/auditlog"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
-	"github.com/sallyport-mcp/sallyport/services/audit/internal/packing"
 )
 
 // GetVersion returns the caller's authority version.
@@ -32,7 +31,7 @@ func (s *Service) Append(ctx context.Context, req *auditv1.AppendRequest) (*audi
 	if req.GetRecord().GetKind() == "" || rpc.Tenant(ctx) == "" || req.Record.Id != "" && uuid.Validate(req.Record.Id) != nil {
 		return nil, connect.NewError(connect.CodeInvalidArgument, "a record needs a tenant and a kind, and its id must be a UUID")
 	}
-	versions, err := s.commit(ctx, []*auditv1.Entry{{Record: auditlog.Encode(ctx, req.Record), IfVersion: req.IfVersion}})
+	versions, err := s.commit(ctx, []*auditv1.Entry{{Record: auditlog.Prepare(ctx, req.Record), IfVersion: req.IfVersion}})
 	if err != nil {
 		return nil, err
 	}
@@ -73,12 +72,8 @@ func (s *Service) appendAlone(ctx context.Context, entry *auditv1.Entry) (auditv
 	return auditv1.Fate_FATE_UNSPECIFIED, err
 }
 
-const (
-	// noVersion is a condition that never holds.
-	noVersion = -1
-	// paused stands for the version of a call that a pause has kept out.
-	paused = -2
-)
+// noVersion is a condition that never holds.
+const noVersion = -1
 
 func (s *Service) appendTogether(ctx context.Context, entries []*auditv1.Entry) ([]auditv1.Fate, error) {
 	entries = slices.Clone(entries)
@@ -106,51 +101,6 @@ func (s *Service) appendTogether(ctx context.Context, entries []*auditv1.Entry) 
 		}
 	}
 	return fates, nil
-}
-
-// appendCurrent is one statement, so the versions that it returns are the ones that it judged by.
-// It does what audit.append does, for records in parts. Templates go in in one order, so that two commits cannot wait for each other.
-// The subqueries hide the arrays' length. If PostgreSQL sees that, it plans each small batch anew, which takes longer than running it.
-const appendCurrent = `
-WITH given AS (
-    SELECT g.*, body ->> 'tenant' AS tenant, clock_timestamp() AS at,
-           CASE WHEN EXISTS (SELECT FROM audit.pauses_over(body)) THEN -2 ELSE v.version END AS version
-    FROM unnest((SELECT $1::bigint[]), (SELECT $2::jsonb[]), (SELECT $3::bytea[]), (SELECT $4::uuid[]),
-                (SELECT $5::uuid[]), (SELECT $6::bytea[]), (SELECT $7::jsonb[])) WITH ORDINALITY
-             AS g(if_version, body, proof_start, template, id, own, rest, place),
-         audit.version(body ->> 'tenant', coalesce(body ->> 'run', body ->> 'caller')) AS v
-), current AS (
-    SELECT * FROM given WHERE version > 0 AND if_version IN (0, version)
-), shared AS (
-    INSERT INTO audit.templates (day, digest, tenant, body, proof_start)
-    SELECT DISTINCT ON (1, 2) audit.day(at), template, tenant, body, proof_start FROM current WHERE template IS NOT NULL
-    ORDER BY 1, 2 ON CONFLICT DO NOTHING
-), added AS (
-    INSERT INTO audit.entries (id, tenant, at, body, template, own)
-    SELECT coalesce(id, (body ->> 'id')::uuid), tenant, at, coalesce(rest, body), template, own FROM current
-)
-SELECT array_agg(version ORDER BY place) FROM given`
-
-// commit returns the authority version of each entry's caller.
-func (s *Service) commit(ctx context.Context, entries []*auditv1.Entry) (versions []int64, _ error) {
-	var conditions []int64
-	var shared, proofStarts, templates, ids, own, rest [][]byte
-	for _, entry := range entries {
-		parts := packing.Split(entry.Record)
-		conditions = append(conditions, entry.IfVersion)
-		shared = append(shared, parts.Shared)
-		proofStarts = append(proofStarts, parts.ProofStart)
-		templates = append(templates, parts.Template)
-		ids = append(ids, parts.ID)
-		own = append(own, parts.Own)
-		rest = append(rest, parts.Rest)
-	}
-	// The row comes before the commit. Scan returns only after that, and with its error.
-	err := s.pool.QueryRow(ctx, appendCurrent, conditions, shared, proofStarts, templates, ids, own, rest).Scan(&versions)
-	if err != nil {
-		return nil, fmt.Errorf("committing %d audit records: %w", len(entries), err)
-	}
-	return versions, nil
 }
 
 const uniqueViolation = "23505"

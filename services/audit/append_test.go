@@ -100,7 +100,7 @@ func TestARecordIsReadAsItWasWritten(t *testing.T) {
 			}
 			for _, row := range rows {
 				test.change(row)
-				batch.Entries = append(batch.Entries, &auditv1.Entry{Record: postgres.JSON(row)})
+				batch.Entries = append(batch.Entries, &auditv1.Entry{Record: row})
 			}
 			_, err := service.AppendBatch(t.Context(), batch)
 			require.NoError(t, err)

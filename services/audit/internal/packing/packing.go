@@ -8,14 +8,15 @@ import (
 	"bytes"
 	"crypto/ed25519"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"slices"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
 
+	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
+	"github.com/sallyport-mcp/sallyport/pkg/auditlog"
 	"github.com/sallyport-mcp/sallyport/pkg/ids"
-	"github.com/sallyport-mcp/sallyport/pkg/rawjson"
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
 )
 
@@ -27,7 +28,7 @@ const (
 	nonceHeader = "\x32\x24"
 )
 
-// Parts are a record's. For one that is left whole, only Shared is set, and is the record.
+// Parts are a record's. For one that is left whole, only Body is set, and is the record.
 type Parts struct {
 	// Shared and ProofStart make the template. An outcome has no ProofStart.
 	Shared, ProofStart []byte
@@ -36,83 +37,62 @@ type Parts struct {
 	ID       []byte
 	// Own is the trace's id. A call's goes on with its arguments' digest, its signature, its MAC and the end of its proof.
 	Own []byte
-	// Rest holds the members that have an index, as a JSON object.
-	Rest []byte
+	// Body holds the members that have an index, as a JSON object.
+	Body []byte
 }
 
-// Split takes a record as auditlog.Encode wrote it.
-func Split(record []byte) Parts {
-	fields, err := rawjson.ParseObject(record)
-	if err != nil {
-		return Parts{Shared: record}
-	}
-	parts, fits := take(fields)
+// Split takes a record as auditlog.Prepare left it, and does not change it.
+func Split(record *auditv1.Record) Parts {
+	shared := proto.CloneOf(record)
+	parts, fits := take(shared)
 	if !fits {
-		return Parts{Shared: record}
+		return Parts{Body: auditlog.JSON(record)}
 	}
-	rest := rawjson.Object{}
-	if conversation, ok := fields["conversation"]; ok {
-		rest["conversation"] = conversation
-		delete(fields, "conversation")
-	}
-	parts.Rest, parts.Shared = rest.Bytes(), fields.Bytes()
+	parts.Shared = auditlog.JSON(shared)
 	digest := sha256.Sum256(slices.Concat(parts.Shared, parts.ProofStart))
 	parts.Template = digest[:len(uuid.Nil)]
 	return parts
 }
 
 // take removes from a record what is its own.
-func take(fields rawjson.Object) (parts Parts, fits bool) {
-	text := takeText(fields, "id")
-	id, err := uuid.Parse(text)
-	trace := fromHex(takeText(fields, "trace_id"))
-	if err != nil || id.String() != text || len(trace) != traceSize {
+func take(record *auditv1.Record) (parts Parts, fits bool) {
+	id, err := uuid.Parse(record.GetId())
+	trace := fromHex(record.GetTraceId())
+	if err != nil || id.String() != record.Id || len(trace) != traceSize {
 		return parts, false
 	}
-	parts = Parts{ID: id[:], Own: trace}
-	switch kind := fields.String("kind"); {
-	case kind == terms.KindOutcome:
-		return parts, takeText(fields, "call_id") == ids.Paired(text)
-	case kind == terms.KindCall && fields.String("decision") == terms.Allowed:
-		return parts, parts.takeProof(fields, text)
+	parts = Parts{ID: id[:], Own: trace, Body: []byte("{}")}
+	if record.Conversation != "" {
+		parts.Body = auditlog.JSON(&auditv1.Record{Conversation: record.Conversation})
 	}
-	return parts, false
+	switch {
+	case record.Kind == terms.KindOutcome:
+		fits = record.CallId == ids.Paired(record.Id)
+		record.CallId = ""
+	case record.Kind == terms.KindCall && record.Decision == terms.Allowed:
+		fits = parts.addProof(record)
+		record.ArgumentsDigest, record.Proof, record.ProofSignature = "", nil, nil
+	}
+	record.Id, record.TraceId, record.Conversation = "", "", ""
+	return parts, fits
 }
 
-func (p *Parts) takeProof(fields rawjson.Object, id string) (fits bool) {
-	digestText := takeText(fields, "arguments_digest")
-	digest := fromHex(digestText)
-	signature := fromBase64(takeText(fields, "proof_signature"))
-	proof := fromBase64(takeText(fields, "proof"))
-	start, rest, _ := bytes.Cut(proof, []byte(digestText+macHeader))
-	if len(digest) != sha256.Size || len(signature) != ed25519.SignatureSize || len(start) == 0 || len(rest) < sha256.Size {
+func (p *Parts) addProof(call *auditv1.Record) (fits bool) {
+	digest := fromHex(call.ArgumentsDigest)
+	start, rest, _ := bytes.Cut(call.Proof, []byte(call.ArgumentsDigest+macHeader))
+	if len(digest) != sha256.Size || len(call.ProofSignature) != ed25519.SignatureSize || len(start) == 0 || len(rest) < sha256.Size {
 		return false
 	}
 	mac := rest[:sha256.Size]
-	end, fits := bytes.CutPrefix(rest[sha256.Size:], []byte(nonceHeader+id))
-	p.ProofStart, p.Own = start, slices.Concat(p.Own, digest, signature, mac, end)
+	end, fits := bytes.CutPrefix(rest[sha256.Size:], []byte(nonceHeader+call.Id))
+	p.ProofStart, p.Own = start, slices.Concat(p.Own, digest, call.ProofSignature, mac, end)
 	return fits
-}
-
-func takeText(fields rawjson.Object, name string) string {
-	text := fields.String(name)
-	delete(fields, name)
-	return text
 }
 
 // fromHex returns nil for a text that its bytes would not give back.
 func fromHex(text string) []byte {
 	decoded, _ := hex.DecodeString(text)
 	if hex.EncodeToString(decoded) != text {
-		return nil
-	}
-	return decoded
-}
-
-// fromBase64 returns nil for a text that its bytes would not give back.
-func fromBase64(text string) []byte {
-	decoded, _ := base64.StdEncoding.DecodeString(text)
-	if base64.StdEncoding.EncodeToString(decoded) != text {
 		return nil
 	}
 	return decoded

@@ -48,7 +48,7 @@ type Audit interface {
 	AppendBatch(context.Context, *auditv1.AppendBatchRequest) (*auditv1.AppendBatchResponse, error)
 }
 
-// Journal is safe for concurrent use.
+// Journal is safe for concurrent use. A record that it has been given must not be changed.
 type Journal struct {
 	audit Audit
 	// unwritten counts the records that nobody waits for.
@@ -82,7 +82,7 @@ func (j *Journal) Append(ctx context.Context, record *auditv1.Record) error {
 // AppendIf is Append for a record that must be left out unless its caller's authority version is the given one, if that is not zero.
 // After ErrStale and ErrFull the record is not in the log.
 func (j *Journal) AppendIf(ctx context.Context, record *auditv1.Record, version int64) error {
-	e := &entry{Entry: &auditv1.Entry{Record: auditlog.Encode(ctx, record), IfVersion: version}, result: make(chan error, 1)}
+	e := &entry{Entry: &auditv1.Entry{Record: auditlog.Prepare(ctx, record), IfVersion: version}, result: make(chan error, 1)}
 	if version == 0 && trace.SpanFromContext(ctx).IsRecording() {
 		// A batch belongs to no trace, and this one is to show the commit.
 		j.write(ctx, []*entry{e})
@@ -113,13 +113,13 @@ func (j *Journal) AppendIf(ctx context.Context, record *auditv1.Record, version 
 // AppendEventually returns at once, and keeps trying until the record is durable. It is for the outcome of a call that has run.
 // It needs no limit of its own, since no call starts while nothing can be written.
 func (j *Journal) AppendEventually(ctx context.Context, record *auditv1.Record) {
-	j.enqueue(&entry{Entry: &auditv1.Entry{Record: auditlog.Encode(ctx, record)}}, math.MaxInt)
+	j.enqueue(&entry{Entry: &auditv1.Entry{Record: auditlog.Prepare(ctx, record)}}, math.MaxInt)
 }
 
 // AppendAfter is AppendEventually for a record that makes sense only if an earlier one, whose commit gave no answer, is in the log.
 // It is dropped if the queue is half full.
 func (j *Journal) AppendAfter(ctx context.Context, record *auditv1.Record, earlierID string) {
-	j.enqueue(&entry{Entry: &auditv1.Entry{Record: auditlog.Encode(ctx, record), IfRecorded: earlierID}, mayReturn: true}, maxQueued/2)
+	j.enqueue(&entry{Entry: &auditv1.Entry{Record: auditlog.Prepare(ctx, record), IfRecorded: earlierID}, mayReturn: true}, maxQueued/2)
 }
 
 // Flush returns once every record that nobody waits for is durable.

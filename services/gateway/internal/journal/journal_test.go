@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"sync"
@@ -36,7 +35,7 @@ func (a *audit) AppendBatch(_ context.Context, req *auditv1.AppendBatchRequest) 
 		switch {
 		case entry.IfVersion == 7:
 			fate = auditv1.Fate_FATE_LEFT_OUT
-		case bytes.Contains(entry.Record, []byte("unfit")):
+		case entry.Record.Reason == "unfit":
 			fate = auditv1.Fate_FATE_REFUSED
 		}
 		res.Fates = append(res.Fates, fate)

@@ -30,7 +30,6 @@ import (
 	workflowv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/workflow/v1"
 	"github.com/sallyport-mcp/sallyport/gen/go/sallyport/workflow/v1/workflowv1connect"
 	"github.com/sallyport-mcp/sallyport/pkg/calllimit"
-	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 	"github.com/sallyport-mcp/sallyport/pkg/serverdef"
 	"github.com/sallyport-mcp/sallyport/pkg/terms"
 	"github.com/sallyport-mcp/sallyport/services/gateway/internal/streams"
@@ -329,16 +328,12 @@ func (w *world) AppendBatch(ctx context.Context, req *auditv1.AppendBatchRequest
 	return serving(ctx, w, "AppendBatch", func() (*auditv1.AppendBatchResponse, error) {
 		res := &auditv1.AppendBatchResponse{}
 		for _, entry := range req.Entries {
-			row, err := postgres.Message[auditv1.Record](entry.Record)
-			if err != nil {
-				return nil, err
-			}
 			missing := entry.IfRecorded != "" && !slices.ContainsFunc(w.rows, func(row *auditv1.Record) bool { return row.Id == entry.IfRecorded })
 			if missing || entry.IfVersion != 0 && entry.IfVersion != w.version {
 				res.Fates = append(res.Fates, auditv1.Fate_FATE_LEFT_OUT)
 				continue
 			}
-			w.rows = append(w.rows, row)
+			w.rows = append(w.rows, entry.Record)
 			res.Fates = append(res.Fates, auditv1.Fate_FATE_DURABLE)
 		}
 		return res, nil

@@ -785,8 +785,8 @@ func (x *AppendBatchRequest) GetEntries() []*Entry {
 // Entry is a record on its way into the log.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A Record as JSON, with its id, tenant and caller.
-	Record []byte `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
+	// It has its id, tenant and caller, and its text is clean and bounded.
+	Record *Record `protobuf:"bytes,1,opt,name=record,proto3" json:"record,omitempty"`
 	// If given, the record is left out unless its caller's authority version is this one.
 	IfVersion int64 `protobuf:"varint,2,opt,name=if_version,json=ifVersion,proto3" json:"if_version,omitempty"`
 	// If given, the record is left out unless the log has one with this id.
@@ -825,7 +825,7 @@ func (*Entry) Descriptor() ([]byte, []int) {
 	return file_sallyport_audit_v1_audit_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *Entry) GetRecord() []byte {
+func (x *Entry) GetRecord() *Record {
 	if x != nil {
 		return x.Record
 	}
@@ -2058,9 +2058,9 @@ const file_sallyport_audit_v1_audit_proto_rawDesc = "" +
 	"\x0eAppendResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\"I\n" +
 	"\x12AppendBatchRequest\x123\n" +
-	"\aentries\x18\x01 \x03(\v2\x19.sallyport.audit.v1.EntryR\aentries\"_\n" +
-	"\x05Entry\x12\x16\n" +
-	"\x06record\x18\x01 \x01(\fR\x06record\x12\x1d\n" +
+	"\aentries\x18\x01 \x03(\v2\x19.sallyport.audit.v1.EntryR\aentries\"{\n" +
+	"\x05Entry\x122\n" +
+	"\x06record\x18\x01 \x01(\v2\x1a.sallyport.audit.v1.RecordR\x06record\x12\x1d\n" +
 	"\n" +
 	"if_version\x18\x02 \x01(\x03R\tifVersion\x12\x1f\n" +
 	"\vif_recorded\x18\x03 \x01(\tR\n" +
@@ -2212,50 +2212,51 @@ var file_sallyport_audit_v1_audit_proto_depIdxs = []int32{
 	29, // 4: sallyport.audit.v1.ListRecordsResponse.endings:type_name -> sallyport.audit.v1.ListRecordsResponse.EndingsEntry
 	1,  // 5: sallyport.audit.v1.AppendRequest.record:type_name -> sallyport.audit.v1.Record
 	7,  // 6: sallyport.audit.v1.AppendBatchRequest.entries:type_name -> sallyport.audit.v1.Entry
-	0,  // 7: sallyport.audit.v1.AppendBatchResponse.fates:type_name -> sallyport.audit.v1.Fate
-	2,  // 8: sallyport.audit.v1.CountDecisionsRequest.filter:type_name -> sallyport.audit.v1.ListRecordsRequest
-	31, // 9: sallyport.audit.v1.CountDecisionsRequest.interval:type_name -> google.protobuf.Duration
-	13, // 10: sallyport.audit.v1.CountDecisionsResponse.counts:type_name -> sallyport.audit.v1.DecisionCount
-	30, // 11: sallyport.audit.v1.DecisionCount.start:type_name -> google.protobuf.Timestamp
-	32, // 12: sallyport.audit.v1.GetCheckpointResponse.checkpoint:type_name -> sallyport.audit.v1.Checkpoint
-	1,  // 13: sallyport.audit.v1.Story.record:type_name -> sallyport.audit.v1.Record
-	1,  // 14: sallyport.audit.v1.Story.events:type_name -> sallyport.audit.v1.Record
-	17, // 15: sallyport.audit.v1.Story.rules:type_name -> sallyport.audit.v1.RuleVersion
-	30, // 16: sallyport.audit.v1.RuleVersion.saved_at:type_name -> google.protobuf.Timestamp
-	16, // 17: sallyport.audit.v1.TraceResponse.story:type_name -> sallyport.audit.v1.Story
-	33, // 18: sallyport.audit.v1.ReadSealedResponse.rows:type_name -> sallyport.audit.v1.SealedRow
-	30, // 19: sallyport.audit.v1.GetPartRequest.since:type_name -> google.protobuf.Timestamp
-	30, // 20: sallyport.audit.v1.GetPartRequest.before:type_name -> google.protobuf.Timestamp
-	34, // 21: sallyport.audit.v1.GetPartResponse.anchor:type_name -> sallyport.audit.v1.Anchor
-	24, // 22: sallyport.audit.v1.CutRequest.archive:type_name -> sallyport.audit.v1.Archive
-	1,  // 23: sallyport.audit.v1.ListRecordsResponse.EndingsEntry.value:type_name -> sallyport.audit.v1.Record
-	2,  // 24: sallyport.audit.v1.AuditLogService.ListRecords:input_type -> sallyport.audit.v1.ListRecordsRequest
-	11, // 25: sallyport.audit.v1.AuditLogService.CountDecisions:input_type -> sallyport.audit.v1.CountDecisionsRequest
-	14, // 26: sallyport.audit.v1.AuditLogService.GetCheckpoint:input_type -> sallyport.audit.v1.GetCheckpointRequest
-	27, // 27: sallyport.audit.v1.AuditService.AwaitAppends:input_type -> sallyport.audit.v1.AwaitAppendsRequest
-	4,  // 28: sallyport.audit.v1.AuditService.Append:input_type -> sallyport.audit.v1.AppendRequest
-	6,  // 29: sallyport.audit.v1.AuditService.AppendBatch:input_type -> sallyport.audit.v1.AppendBatchRequest
-	9,  // 30: sallyport.audit.v1.AuditService.GetVersion:input_type -> sallyport.audit.v1.GetVersionRequest
-	18, // 31: sallyport.audit.v1.AuditService.Trace:input_type -> sallyport.audit.v1.TraceRequest
-	20, // 32: sallyport.audit.v1.AuditService.ReadSealed:input_type -> sallyport.audit.v1.ReadSealedRequest
-	22, // 33: sallyport.audit.v1.AuditService.GetPart:input_type -> sallyport.audit.v1.GetPartRequest
-	25, // 34: sallyport.audit.v1.AuditService.Cut:input_type -> sallyport.audit.v1.CutRequest
-	3,  // 35: sallyport.audit.v1.AuditLogService.ListRecords:output_type -> sallyport.audit.v1.ListRecordsResponse
-	12, // 36: sallyport.audit.v1.AuditLogService.CountDecisions:output_type -> sallyport.audit.v1.CountDecisionsResponse
-	15, // 37: sallyport.audit.v1.AuditLogService.GetCheckpoint:output_type -> sallyport.audit.v1.GetCheckpointResponse
-	28, // 38: sallyport.audit.v1.AuditService.AwaitAppends:output_type -> sallyport.audit.v1.AwaitAppendsResponse
-	5,  // 39: sallyport.audit.v1.AuditService.Append:output_type -> sallyport.audit.v1.AppendResponse
-	8,  // 40: sallyport.audit.v1.AuditService.AppendBatch:output_type -> sallyport.audit.v1.AppendBatchResponse
-	10, // 41: sallyport.audit.v1.AuditService.GetVersion:output_type -> sallyport.audit.v1.GetVersionResponse
-	19, // 42: sallyport.audit.v1.AuditService.Trace:output_type -> sallyport.audit.v1.TraceResponse
-	21, // 43: sallyport.audit.v1.AuditService.ReadSealed:output_type -> sallyport.audit.v1.ReadSealedResponse
-	23, // 44: sallyport.audit.v1.AuditService.GetPart:output_type -> sallyport.audit.v1.GetPartResponse
-	26, // 45: sallyport.audit.v1.AuditService.Cut:output_type -> sallyport.audit.v1.CutResponse
-	35, // [35:46] is the sub-list for method output_type
-	24, // [24:35] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	1,  // 7: sallyport.audit.v1.Entry.record:type_name -> sallyport.audit.v1.Record
+	0,  // 8: sallyport.audit.v1.AppendBatchResponse.fates:type_name -> sallyport.audit.v1.Fate
+	2,  // 9: sallyport.audit.v1.CountDecisionsRequest.filter:type_name -> sallyport.audit.v1.ListRecordsRequest
+	31, // 10: sallyport.audit.v1.CountDecisionsRequest.interval:type_name -> google.protobuf.Duration
+	13, // 11: sallyport.audit.v1.CountDecisionsResponse.counts:type_name -> sallyport.audit.v1.DecisionCount
+	30, // 12: sallyport.audit.v1.DecisionCount.start:type_name -> google.protobuf.Timestamp
+	32, // 13: sallyport.audit.v1.GetCheckpointResponse.checkpoint:type_name -> sallyport.audit.v1.Checkpoint
+	1,  // 14: sallyport.audit.v1.Story.record:type_name -> sallyport.audit.v1.Record
+	1,  // 15: sallyport.audit.v1.Story.events:type_name -> sallyport.audit.v1.Record
+	17, // 16: sallyport.audit.v1.Story.rules:type_name -> sallyport.audit.v1.RuleVersion
+	30, // 17: sallyport.audit.v1.RuleVersion.saved_at:type_name -> google.protobuf.Timestamp
+	16, // 18: sallyport.audit.v1.TraceResponse.story:type_name -> sallyport.audit.v1.Story
+	33, // 19: sallyport.audit.v1.ReadSealedResponse.rows:type_name -> sallyport.audit.v1.SealedRow
+	30, // 20: sallyport.audit.v1.GetPartRequest.since:type_name -> google.protobuf.Timestamp
+	30, // 21: sallyport.audit.v1.GetPartRequest.before:type_name -> google.protobuf.Timestamp
+	34, // 22: sallyport.audit.v1.GetPartResponse.anchor:type_name -> sallyport.audit.v1.Anchor
+	24, // 23: sallyport.audit.v1.CutRequest.archive:type_name -> sallyport.audit.v1.Archive
+	1,  // 24: sallyport.audit.v1.ListRecordsResponse.EndingsEntry.value:type_name -> sallyport.audit.v1.Record
+	2,  // 25: sallyport.audit.v1.AuditLogService.ListRecords:input_type -> sallyport.audit.v1.ListRecordsRequest
+	11, // 26: sallyport.audit.v1.AuditLogService.CountDecisions:input_type -> sallyport.audit.v1.CountDecisionsRequest
+	14, // 27: sallyport.audit.v1.AuditLogService.GetCheckpoint:input_type -> sallyport.audit.v1.GetCheckpointRequest
+	27, // 28: sallyport.audit.v1.AuditService.AwaitAppends:input_type -> sallyport.audit.v1.AwaitAppendsRequest
+	4,  // 29: sallyport.audit.v1.AuditService.Append:input_type -> sallyport.audit.v1.AppendRequest
+	6,  // 30: sallyport.audit.v1.AuditService.AppendBatch:input_type -> sallyport.audit.v1.AppendBatchRequest
+	9,  // 31: sallyport.audit.v1.AuditService.GetVersion:input_type -> sallyport.audit.v1.GetVersionRequest
+	18, // 32: sallyport.audit.v1.AuditService.Trace:input_type -> sallyport.audit.v1.TraceRequest
+	20, // 33: sallyport.audit.v1.AuditService.ReadSealed:input_type -> sallyport.audit.v1.ReadSealedRequest
+	22, // 34: sallyport.audit.v1.AuditService.GetPart:input_type -> sallyport.audit.v1.GetPartRequest
+	25, // 35: sallyport.audit.v1.AuditService.Cut:input_type -> sallyport.audit.v1.CutRequest
+	3,  // 36: sallyport.audit.v1.AuditLogService.ListRecords:output_type -> sallyport.audit.v1.ListRecordsResponse
+	12, // 37: sallyport.audit.v1.AuditLogService.CountDecisions:output_type -> sallyport.audit.v1.CountDecisionsResponse
+	15, // 38: sallyport.audit.v1.AuditLogService.GetCheckpoint:output_type -> sallyport.audit.v1.GetCheckpointResponse
+	28, // 39: sallyport.audit.v1.AuditService.AwaitAppends:output_type -> sallyport.audit.v1.AwaitAppendsResponse
+	5,  // 40: sallyport.audit.v1.AuditService.Append:output_type -> sallyport.audit.v1.AppendResponse
+	8,  // 41: sallyport.audit.v1.AuditService.AppendBatch:output_type -> sallyport.audit.v1.AppendBatchResponse
+	10, // 42: sallyport.audit.v1.AuditService.GetVersion:output_type -> sallyport.audit.v1.GetVersionResponse
+	19, // 43: sallyport.audit.v1.AuditService.Trace:output_type -> sallyport.audit.v1.TraceResponse
+	21, // 44: sallyport.audit.v1.AuditService.ReadSealed:output_type -> sallyport.audit.v1.ReadSealedResponse
+	23, // 45: sallyport.audit.v1.AuditService.GetPart:output_type -> sallyport.audit.v1.GetPartResponse
+	26, // 46: sallyport.audit.v1.AuditService.Cut:output_type -> sallyport.audit.v1.CutResponse
+	36, // [36:47] is the sub-list for method output_type
+	25, // [25:36] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_sallyport_audit_v1_audit_proto_init() }
