@@ -248,25 +248,6 @@ func TestWaking(t *testing.T) {
 	report("from sending a vote to the held call's result", "p50 %v, longest %v", median(times), slices.Max(times))
 }
 
-// TestAgainstTheRelease measures today's build and the released one in turns, with a client of the earlier era.
-func TestAgainstTheRelease(t *testing.T) {
-	released, err := filepath.Abs("../../.tools/released/sallyport")
-	require.NoError(t, err)
-	for _, shape := range []string{"--split=false", "--split=true"} {
-		t.Run(shape, func(t *testing.T) {
-			stages := []stage{stageOf(t, released, shape), newStage(t, shape)}
-			calls := []target{stages[0].through("kept", toolserver.Stateful), stages[1].through("kept", toolserver.Stateful)}
-			times := inTurns(alone(t, calls[0]), alone(t, calls[1]))
-			rates := inTurns(together(t, calls[0]), together(t, calls[1]))
-			for i, build := range []string{"released", "today"} {
-				report("up "+shape+", "+build, "p50 %v, %d calls/s", times[i], rates[i])
-				report("  CPU for a call", "%s", cpuOfACall(t, stages[i].Deployment, calls[i]))
-			}
-			report("  today against the release", "%.2f of its p50, %.2f times its rate", float64(times[1])/float64(times[0]), float64(rates[1])/float64(rates[0]))
-		})
-	}
-}
-
 // TestBroker calls at the broker's socket, as the wrapper does, with one connection for each client.
 func TestBroker(t *testing.T) {
 	s := newStage(t)

@@ -11,7 +11,7 @@ import (
 func Main(m *testing.M) {
 	goleak.VerifyTestMain(m,
 		// A worker waits a second for another job. One that is stuck in a job has another function on top, and is reported.
-		goleak.IgnoreTopFunction("github.com/sallyport-mcp/sallyport/pkg/workers.work"),
+		goleak.IgnoreTopFunction("github.com/sallyport-mcp/sallyport/pkg/workers.(*Pool).work"),
 		// regexp2 has one clock for all its timeouts, which stops a second after the last deadline.
 		goleak.IgnoreAnyFunction("github.com/dlclark/regexp2.runClock"),
 	)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"net"
 	"net/http"
 )
 
@@ -24,13 +23,12 @@ func (r *Replicas) doOnEvery(req *http.Request) (kept *http.Response, failure er
 		}
 	}
 	for _, address := range r.addresses {
-		host, port, _ := net.SplitHostPort(address) // without a port there is no host, and that fails next
-		hosts, err := net.DefaultResolver.LookupHost(req.Context(), host)
+		found, err := resolve(req.Context(), address)
 		if err != nil {
 			keep(nil, err)
 		}
-		for _, host := range hosts {
-			keep(r.doOn(req, net.JoinHostPort(host, port))) //nolint:bodyclose // it is in memory
+		for _, address := range found {
+			keep(r.doOn(req, address)) //nolint:bodyclose // it is in memory
 		}
 	}
 	return kept, failure

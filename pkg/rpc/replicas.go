@@ -79,6 +79,9 @@ func (r *Replicas) Do(req *http.Request) (*http.Response, error) {
 	if req.Context().Value(everyKey{}) != nil {
 		return r.doOnEvery(req)
 	}
+	if req.Header.Get("Content-Type") == streamType {
+		req.Body = &envelopes{ReadCloser: req.Body}
+	}
 	for attempt := 1; ; attempt++ {
 		conn, err := r.reserve(req.Context())
 		if err != nil {
@@ -160,12 +163,11 @@ func (r *Replicas) refresh() {
 		var dials sync.WaitGroup
 		for _, address := range r.addresses {
 			dials.Go(func() {
-				host, port, _ := net.SplitHostPort(address) // without a port there is no host, and that fails next
-				hosts, err := net.DefaultResolver.LookupHost(ctx, host)
+				found, err := resolve(ctx, address)
 				r.note(replica{}, err)
-				for _, host := range hosts {
+				for _, address := range found {
 					dials.Go(func() {
-						if r.dial(ctx, net.JoinHostPort(host, port)) {
+						if r.dial(ctx, address) {
 							release()
 						}
 					})
@@ -180,6 +182,16 @@ func (r *Replicas) refresh() {
 		}
 		release()
 	}()
+}
+
+// resolve returns the address of each replica that a HOST:PORT stands for.
+func resolve(ctx context.Context, address string) (found []string, _ error) {
+	host, port, _ := net.SplitHostPort(address) // without a port there is no host, and that fails next
+	hosts, err := net.DefaultResolver.LookupHost(ctx, host)
+	for _, host := range hosts {
+		found = append(found, net.JoinHostPort(host, port))
+	}
+	return found, err
 }
 
 func (r *Replicas) dial(ctx context.Context, address string) (opened bool) {

@@ -115,9 +115,10 @@ func throughBytes(dst, src any) error {
 	return proto.Unmarshal(wire, dst.(proto.Message))
 }
 
-// A stream that is not being read holds no more than its receive buffer.
+// A stream that is not being read holds no more than its receive buffer. Its sender holds a buffer of the largest frame's size.
 var liveness = &http.HTTP2Config{
-	SendPingTimeout: 5 * time.Second, PingTimeout: 10 * time.Second, MaxConcurrentStreams: 10000, MaxReceiveBufferPerStream: 512 << 10,
+	SendPingTimeout: 5 * time.Second, PingTimeout: 10 * time.Second,
+	MaxConcurrentStreams: 10000, MaxReceiveBufferPerStream: 512 << 10, MaxReadFrameSize: 64 << 10,
 }
 
 // Handler returns a service's server as it is served over the wire.

@@ -18,6 +18,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -38,7 +39,22 @@ type Owners struct {
 	// self is the address at which the others reach this replica. life tells it from an earlier process there.
 	self, life string
 	transport  *http.Transport
+	buffers    buffers
 }
+
+// buffers implements httputil.BufferPool.
+type buffers struct{ pool sync.Pool }
+
+const bufferSize = 32 << 10
+
+func (b *buffers) Get() []byte {
+	if spare, ok := b.pool.Get().(*[bufferSize]byte); ok {
+		return spare[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+func (b *buffers) Put(used []byte) { b.pool.Put((*[bufferSize]byte)(used)) }
 
 // New returns the view of the replica at self. It owns nothing until Renew runs.
 func New(client *redis.Client, self string, config *tls.Config) *Owners {
@@ -141,7 +157,7 @@ func (o *Owners) pass(w http.ResponseWriter, r *http.Request, body []byte, owner
 	}()
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	(&httputil.ReverseProxy{
-		Transport: o.transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+		Transport: o.transport, BufferPool: &o.buffers, ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) { err = failure },
 		Rewrite: func(request *httputil.ProxyRequest) {
 			request.SetURL(&url.URL{Scheme: "https", Host: owner})

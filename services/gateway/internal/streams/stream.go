@@ -39,6 +39,8 @@ type stream struct {
 	// principal is that of the call which opened it, and target is that of every call on it.
 	principal *cav1.Principal
 	target    *proxyv1.Target
+	// served is the latest call's copy of target, which is likely to share its definition with the next. The pool's lock guards it.
+	served *proxyv1.Target
 
 	// life ends when the stream is closed or breaks, with a cause that is then each open call's failure.
 	life context.Context
@@ -74,7 +76,7 @@ var (
 )
 
 func (p *Pool) newStream(ctx context.Context, call Call) *stream {
-	s := &stream{pool: p, server: call.Server, principal: call.Sent.Principal, target: call.Target}
+	s := &stream{pool: p, server: call.Server, principal: call.Sent.Principal, target: call.Target, served: call.Target}
 	s.writer.Write = s.write
 	// A stream may last long, so of its first request it keeps only the caller and the trace.
 	own := trace.ContextWithSpanContext(rpc.WithCaller(context.Background(), rpc.Caller(ctx)), trace.SpanContextFromContext(ctx))
@@ -95,7 +97,11 @@ func (s *stream) close() { s.end(errBroken) }
 
 // serves reports whether the stream can take a call: its definition, its pin, its person and its secrets' values are the call's.
 func (s *stream) serves(call Call) bool {
-	return s.current.Err() == nil && sameTarget(s.target, call.Target)
+	if s.current.Err() != nil || !sameTarget(s.served, call.Target) {
+		return false
+	}
+	s.served = call.Target
+	return true
 }
 
 func sameTarget(a, b *proxyv1.Target) bool {
