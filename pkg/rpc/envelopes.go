@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"bufio"
 	"encoding/binary"
 	"io"
 )
@@ -15,29 +16,28 @@ const (
 // envelopes is the body of a streaming request. Connect writes a message's prefix on its own, and HTTP/2 would send that
 // as a frame of its own. This reads on, so that the two leave together. It never waits for the next message.
 type envelopes struct {
-	io.ReadCloser
+	io.Closer
+	body *bufio.Reader
 	// unread is how much of a message is still to come.
 	unread int
 }
 
-func (e *envelopes) Read(p []byte) (int, error) {
-	if e.unread > 0 {
-		return e.readMessage(p)
-	}
-	prefix, err := io.ReadAtLeast(e.ReadCloser, p[:min(len(p), prefixSize)], prefixSize)
-	if err != nil {
-		return prefix, err
-	}
-	e.unread = int(binary.BigEndian.Uint32(p[1:]))
-	if e.unread == 0 {
-		return prefix, nil
-	}
-	n, err := e.readMessage(p[prefix:])
-	return prefix + n, err
+func joinPrefixes(body io.ReadCloser) io.ReadCloser {
+	return &envelopes{Closer: body, body: bufio.NewReader(body)}
 }
 
-func (e *envelopes) readMessage(p []byte) (int, error) {
-	n, err := e.ReadCloser.Read(p[:min(len(p), e.unread)])
+func (e *envelopes) Read(p []byte) (int, error) {
+	if e.unread == 0 {
+		prefix, err := e.body.Peek(prefixSize)
+		if err != nil {
+			return 0, err
+		}
+		e.unread = prefixSize + int(binary.BigEndian.Uint32(prefix[1:]))
+		if _, err := e.body.Peek(min(e.unread, e.body.Size())); err != nil {
+			return 0, err
+		}
+	}
+	n, err := e.body.Read(p[:min(len(p), e.unread)])
 	e.unread -= n
 	return n, err
 }

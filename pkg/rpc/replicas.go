@@ -80,7 +80,7 @@ func (r *Replicas) Do(req *http.Request) (*http.Response, error) {
 		return r.doOnEvery(req)
 	}
 	if req.Header.Get("Content-Type") == streamType {
-		req.Body = &envelopes{ReadCloser: req.Body}
+		req.Body = joinPrefixes(req.Body)
 	}
 	for attempt := 1; ; attempt++ {
 		conn, err := r.reserve(req.Context())
