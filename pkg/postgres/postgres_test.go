@@ -1,7 +1,6 @@
 package postgres_test
 
 import (
-	"os"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -11,20 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sallyport-mcp/sallyport/pkg/localdb"
+	"github.com/sallyport-mcp/sallyport/pkg/dbtest"
 	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 )
 
 func TestReplicasThatStartTogetherMigrateOnceAndAnOlderOneStartsUnlessItIsShutOut(t *testing.T) {
-	// Under root, PostgreSQL runs as another user, who cannot enter t.TempDir.
-	dir, err := os.MkdirTemp("", "sallyport-postgres")
-	require.NoError(t, err)
-	defer os.RemoveAll(dir)
-	require.NoError(t, os.Chmod(dir, 0o755))
-	url, stop, err := localdb.Postgres(t.Context(), dir+"/postgres")
-	require.NoError(t, err)
-	defer stop()
-	pool, err := pgxpool.New(t.Context(), url+" pool_max_conns=8")
+	pool, err := pgxpool.New(t.Context(), dbtest.Postgres(t)+" pool_max_conns=8")
 	require.NoError(t, err)
 	defer pool.Close()
 

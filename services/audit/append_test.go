@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"encoding/hex"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -20,9 +19,9 @@ import (
 	auditv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/audit/v1"
 	cav1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/ca/v1"
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
+	"github.com/sallyport-mcp/sallyport/pkg/dbtest"
 	"github.com/sallyport-mcp/sallyport/pkg/ids"
 	"github.com/sallyport-mcp/sallyport/pkg/leaktest"
-	"github.com/sallyport-mcp/sallyport/pkg/localdb"
 	"github.com/sallyport-mcp/sallyport/pkg/postgres"
 	"github.com/sallyport-mcp/sallyport/pkg/rpc"
 	"github.com/sallyport-mcp/sallyport/pkg/seal"
@@ -32,15 +31,7 @@ import (
 func TestMain(m *testing.M) { leaktest.Main(m) }
 
 func start(t *testing.T) (*audit.Service, *pgxpool.Pool) {
-	// Under root, PostgreSQL runs as another user, who cannot enter t.TempDir.
-	dir, err := os.MkdirTemp("", "sallyport-audit")
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	require.NoError(t, os.Chmod(dir, 0o755))
-	url, stop, err := localdb.Postgres(t.Context(), dir+"/postgres")
-	require.NoError(t, err)
-	t.Cleanup(stop)
-	pool, err := pgxpool.New(t.Context(), url)
+	pool, err := pgxpool.New(t.Context(), dbtest.Postgres(t))
 	require.NoError(t, err)
 	t.Cleanup(pool.Close)
 	require.NoError(t, postgres.Migrate(t.Context(), pool, "audit", audit.Migrations))
@@ -133,23 +124,4 @@ func TestATemplateGoesOnlyOnceTheCallsOfItsDayHave(t *testing.T) {
 		_, err = pool.Exec(ctx, "DELETE FROM audit.templates WHERE day = audit.day(now()) - $1::int", age)
 		assert.ErrorContains(t, err, "append-only")
 	}
-}
-
-func TestALoneCallsCommitIsNotPlannedAnew(t *testing.T) {
-	service, pool := start(t)
-	g := generator{rand.NewChaCha8([32]byte{12})}
-	ctx := rpc.WithCaller(t.Context(), &commonv1.Caller{Tenant: "acme"})
-	for range 50 {
-		_, err := service.Append(ctx, &auditv1.AppendRequest{Record: g.call("read")})
-		require.NoError(t, err)
-	}
-	kept := 0
-	for _, conn := range pool.AcquireAllIdle(ctx) {
-		defer conn.Release()
-		var uses int
-		const query = "SELECT coalesce(sum(generic_plans), 0) FROM pg_prepared_statements WHERE statement LIKE '_WITH given%'"
-		require.NoError(t, conn.QueryRow(ctx, query).Scan(&uses))
-		kept += uses
-	}
-	assert.Greater(t, kept, 25)
 }

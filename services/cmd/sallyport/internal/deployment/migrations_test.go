@@ -2,7 +2,6 @@ package deployment
 
 import (
 	"io/fs"
-	"os"
 	"path"
 	"testing"
 
@@ -10,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sallyport-mcp/sallyport/pkg/localdb"
+	"github.com/sallyport-mcp/sallyport/pkg/dbtest"
 )
 
 // inFirstRelease is how many migrations each schema had then. No release came before it, so those meet no calls.
@@ -23,15 +22,7 @@ const blockedTables = `
 	WHERE l.pid = pg_backend_pid() AND t = ANY($1) AND l.mode IN ('ShareLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')`
 
 func TestAMigrationBlocksOneTableAtMost(t *testing.T) {
-	// Under root, PostgreSQL runs as another user, who cannot enter t.TempDir.
-	dir, err := os.MkdirTemp("", "sallyport-migrations")
-	require.NoError(t, err)
-	defer os.RemoveAll(dir)
-	require.NoError(t, os.Chmod(dir, 0o755))
-	url, stop, err := localdb.Postgres(t.Context(), dir+"/postgres")
-	require.NoError(t, err)
-	defer stop()
-	conn, err := pgx.Connect(t.Context(), url)
+	conn, err := pgx.Connect(t.Context(), dbtest.Postgres(t))
 	require.NoError(t, err)
 	defer conn.Close(t.Context())
 
