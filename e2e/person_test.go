@@ -45,9 +45,12 @@ func TestRulesKnowThePersonBehindACall(t *testing.T) {
 	tests := harness.WriteFile(t, filepath.Join(filepath.Dir(config), "tests.yaml"), `tests:
   - {tool: bank/balance, agent: hers, expect: allowed}
   - {tool: bank/balance, groups: [legal], expect: allowed}
-  - {tool: bank/balance, person: bob, expect: denied}
-  - {person: bob, steps: [{tool: bank/echo, expect: allowed}]}`)
+  - {tool: bank/balance, person: lena, expect: allowed}
+  - {tool: bank/balance, person: bob, groups: [sales], expect: denied}
+  - {person: bob, groups: [sales], steps: [{tool: bank/echo, expect: allowed}]}`)
 	s.Must("rule", "test", tests)
+	harness.WriteFile(t, tests, `tests: [{tool: bank/balance, person: lina, expect: denied}]`)
+	s.Run(s.Admin, "rule", "test", tests).Fails(t, `no person named "lina"`)
 
 	s.Must("user", "remove", "bob")
 	s.Apply(`users: [{name: bob, groups: [finance]}]`)

@@ -15,6 +15,7 @@ import (
 
 	commonv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/common/v1"
 	gatewayv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/gateway/v1"
+	identityv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/identity/v1"
 	policyv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/policy/v1"
 	registryv1 "github.com/sallyport-mcp/sallyport/gen/go/sallyport/registry/v1"
 	"github.com/sallyport-mcp/sallyport/pkg/changeset"
@@ -108,6 +109,7 @@ func prepare(test *policyv1.RuleTest, config *gatewayv1.Config, tools []*registr
 	if err := cmp.Or(
 		known("server", trial.Server, changeset.Names(config.Servers)), known("tool", trial.Tool, changeset.Names(tools)),
 		known("agent", test.Agent, changeset.Names(config.Agents)), known("rule", test.Rule, changeset.Names(config.Rules)),
+		knownPerson(test, config),
 	); err != nil {
 		return nil, nil, err
 	}
@@ -148,6 +150,18 @@ func personOf(test *policyv1.RuleTest, config *gatewayv1.Config) (person string,
 		}
 	}
 	return person, groups
+}
+
+// knownPerson accepts somebody who is not listed, such as a person who signs on, if the test gives their groups.
+func knownPerson(test *policyv1.RuleTest, config *gatewayv1.Config) error {
+	owns := slices.ContainsFunc(config.Agents, func(agent *identityv1.Agent) bool { return agent.Owner == test.Person })
+	if owns || len(test.Groups) > 0 {
+		return nil
+	}
+	if err := known("person", test.Person, changeset.Names(config.Users)); err != nil {
+		return fmt.Errorf("%w (for somebody who is not under users, give their groups too)", err)
+	}
+	return nil
 }
 
 // known accepts any name if the configuration lists none of that kind.
