@@ -9,7 +9,8 @@ import (
 
 type everyKey struct{}
 
-// ToEveryReplica makes a unary request go to each replica, and fail if one of them does. It is for rare requests about a replica's own disk.
+// ToEveryReplica makes a unary request go to each replica, and fail if one of them does.
+// It is for rare requests about a replica's own disk.
 func ToEveryReplica(ctx context.Context) context.Context {
 	return context.WithValue(ctx, everyKey{}, true)
 }

@@ -60,7 +60,8 @@ func OverTLS(service string, config *tls.Config, addresses ...string) *Replicas 
 	dialer := &http.Transport{DialContext: dialGathering, TLSClientConfig: config, HTTP2: liveness, Protocols: new(http.Protocols)}
 	r := &Replicas{service: service, addresses: addresses, dialer: dialer}
 	r.dialer.Protocols.SetHTTP2(true)
-	r.Transport = connecthttp.NewTransport(r, "https://"+mtls.DNSName(service), connecthttp.WithReadMaxBytes(MaxMessage), connecthttp.WithCompressors())
+	r.Transport = connecthttp.NewTransport(r, "https://"+mtls.DNSName(service),
+		connecthttp.WithReadMaxBytes(MaxMessage), connecthttp.WithCompressors())
 	return r
 }
 
@@ -116,7 +117,8 @@ func (r *Replicas) reserve(ctx context.Context) (*http.ClientConn, error) {
 			return nil, Unreachable{r.service, r.cause}
 		}
 		// A refresh that has opened its first connection is left to finish, unless that one has gone again.
-		if due := time.Since(r.refreshed) > refreshInterval; r.refreshing == nil && (due || conn == nil) || conn == nil && r.refreshing.Err() != nil {
+		due := time.Since(r.refreshed) > refreshInterval
+		if r.refreshing == nil && (due || conn == nil) || conn == nil && r.refreshing.Err() != nil {
 			r.refresh()
 		}
 		if conn != nil {
@@ -128,7 +130,8 @@ func (r *Replicas) reserve(ctx context.Context) (*http.ClientConn, error) {
 		case <-refreshing.Done():
 		case <-ctx.Done():
 		}
-		if r.mu.Lock(); ctx.Err() != nil {
+		r.mu.Lock()
+		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 	}

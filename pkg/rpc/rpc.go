@@ -27,7 +27,8 @@ const patience = 15 * time.Second
 
 // NewServer returns the server of one service. It admits only the gateway, and holds the gateway's callers to the access table.
 func NewServer() *connect.Server {
-	traced, err := otelconnect.NewServerInterceptor(otelconnect.WithTrustRemote(), otelconnect.WithoutMetrics(), otelconnect.WithFilter(recording))
+	traced, err := otelconnect.NewServerInterceptor(
+		otelconnect.WithTrustRemote(), otelconnect.WithoutMetrics(), otelconnect.WithFilter(recording))
 	if err != nil {
 		panic(err) // only metrics can fail to start
 	}

@@ -46,7 +46,7 @@ func (t inProcess) NewClientStream(ctx context.Context, spec connect.Spec) (conn
 	if spec.StreamType != connect.StreamTypeUnary {
 		return copyingClient{stream}, nil
 	}
-	return &impatient{ClientStream: stream, ctx: ctx}, nil
+	return &cancellable{ClientStream: stream, ctx: ctx}, nil
 }
 
 // The transport copies a message only when it is received, by when its sender may have reused it.
@@ -62,14 +62,14 @@ func (s copyingServer) Send(message any) error {
 	return s.ServerStream.Send(proto.Clone(message.(proto.Message)))
 }
 
-// impatient lets a caller leave when its context ends. Otherwise a unary handler runs on the caller's goroutine, and holds it.
-type impatient struct {
+// cancellable lets a caller leave when its context ends. Otherwise a unary handler runs on the caller's goroutine, and holds it.
+type cancellable struct {
 	connect.ClientStream
 	ctx                 context.Context
 	answered, abandoned bool
 }
 
-func (s *impatient) Receive(message any) error {
+func (s *cancellable) Receive(message any) error {
 	if s.answered {
 		return s.ClientStream.Receive(message)
 	}
@@ -89,7 +89,7 @@ func (s *impatient) Receive(message any) error {
 	}
 }
 
-func (s *impatient) Close() error {
+func (s *cancellable) Close() error {
 	if s.abandoned {
 		return nil
 	}

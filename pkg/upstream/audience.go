@@ -55,7 +55,7 @@ func (l *Link) receive(session *Session, request *jsonrpc.Request) {
 		return
 	}
 	params, _ := rawjson.ParseObject(request.Params) // many notifications have none
-	var hearers []*running
+	var recipients []*running
 	switch request.Method {
 	case "notifications/cancelled":
 		var raw any
@@ -63,20 +63,20 @@ func (l *Link) receive(session *Session, request *jsonrpc.Request) {
 		id, _ := jsonrpc.MakeID(raw)
 		l.audience.withdraw(id)
 	case "notifications/progress":
-		hearers = l.audience.where(func(r *running) bool { return r.token == params.String("progressToken") })
+		recipients = l.audience.where(func(r *running) bool { return r.token == params.String("progressToken") })
 	case "notifications/message", "notifications/elicitation/complete":
-		hearers = l.audience.where((*running).working)
-		hearers = hearers[max(0, len(hearers)-1):]
+		recipients = l.audience.where((*running).working)
+		recipients = recipients[max(0, len(recipients)-1):]
 	default:
 		if request.Method == "notifications/tools/list_changed" {
 			l.toolsChanged()
 		}
-		hearers = l.audience.where(func(r *running) bool { return r.listensFor(request.Method, params) })
+		recipients = l.audience.where(func(r *running) bool { return r.listensFor(request.Method, params) })
 	}
-	if len(hearers) == 0 && l.Owner != nil {
+	if len(recipients) == 0 && l.Owner != nil {
 		l.Owner.Notice(&commonv1.Message{Method: request.Method, Params: request.Params})
 	}
-	for _, r := range hearers {
+	for _, r := range recipients {
 		r.Caller.Notice(&commonv1.Message{Method: request.Method, Params: request.Params})
 	}
 }

@@ -216,7 +216,8 @@ func (l *Link) supply(r *running, result, params rawjson.Object) error {
 	}
 	for key := range requests {
 		request := requests.Object(key)
-		if questions[key] = (&commonv1.Message{Method: request.String("method"), Params: request["params"]}); !exposed.MayAsk(l.Definition.Expose, questions[key].Method) {
+		questions[key] = &commonv1.Message{Method: request.String("method"), Params: request["params"]}
+		if !exposed.MayAsk(l.Definition.Expose, questions[key].Method) {
 			return Exceeded("the server asked the client for something that its definition does not list under expose")
 		}
 	}
@@ -235,7 +236,8 @@ func (l *Link) supply(r *running, result, params rawjson.Object) error {
 	}
 	responses := rawjson.Object{}
 	for key := range questions {
-		if responses[key] = replies[key].GetResult(); responses[key] == nil {
+		responses[key] = replies[key].GetResult()
+		if responses[key] == nil {
 			return Exceeded("the server needs input that the client did not give")
 		}
 	}

@@ -22,14 +22,16 @@ func newClock(limit time.Duration, expire func()) *clock {
 func (c *clock) pause() (resume func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.waiting++; c.waiting == 1 {
+	c.waiting++
+	if c.waiting == 1 {
 		c.timer.Stop()
 		c.left -= time.Since(c.since)
 	}
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.waiting--; c.waiting == 0 {
+		c.waiting--
+		if c.waiting == 0 {
 			c.since = time.Now()
 			c.timer.Reset(c.left)
 		}

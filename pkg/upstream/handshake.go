@@ -49,7 +49,8 @@ func Connect(ctx context.Context, version string, expose []string, dial func(con
 	undialled := false
 	try := func(open func(*Session) error) (*Session, error) {
 		session, err := dial(ctx)
-		if undialled = err != nil; undialled {
+		undialled = err != nil
+		if undialled {
 			return nil, err
 		}
 		session.declared = capabilities(expose, session.Client)

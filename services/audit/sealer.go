@@ -170,12 +170,14 @@ func (s *Service) ReadSealed(ctx context.Context, req *auditv1.ReadSealedRequest
 	for _, row := range rows {
 		link := row.AuditLink
 		sealed := &auditv1.SealedRow{Seal: &auditv1.Seal{Position: link.Position, Previous: link.Previous, Hash: link.Hash, Signature: link.Signature}}
-		if res.Rows = append(res.Rows, sealed); row.RecordSeq == nil {
+		res.Rows = append(res.Rows, sealed)
+		if row.RecordSeq == nil {
 			sealed.Content, sealed.Seal.Fault = rawjson.Object{}.Set("id", link.ID).Bytes(), auditchain.Removed
 			continue
 		}
 		fields := auditchain.Fields(row.Body, *row.RecordAt)
-		if sealed.Content = auditchain.Content(fields); fields["proof"] != nil {
+		sealed.Content = auditchain.Content(fields)
+		if fields["proof"] != nil {
 			sealed.Certificate = fields.String("certificate")
 		}
 		due := describe(store.AuditRecord{ID: link.ID, Seq: *row.RecordSeq, Tenant: *row.RecordTenant, At: *row.RecordAt}, fields)

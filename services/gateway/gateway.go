@@ -131,7 +131,9 @@ func New(ctx context.Context, config Config) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	tools := endpoint.New(ctx, endpoint.Config{Peers: g.peers, Owners: owned, Pipeline: g.pipeline, MaxRequest: config.Limits.Request, MaxDepth: config.Limits.Depth})
+	tools := endpoint.New(ctx, endpoint.Config{
+		Peers: g.peers, Owners: owned, Pipeline: g.pipeline, MaxRequest: config.Limits.Request, MaxDepth: config.Limits.Depth,
+	})
 
 	mux := http.NewServeMux()
 	connecthttp.Mount(mux, api, connecthttp.WithReadMaxBytes(config.Limits.Request))

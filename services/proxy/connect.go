@@ -113,7 +113,8 @@ func (d *dialer) remote(ctx context.Context) (*upstream.Session, error) {
 	definition, secrets := d.target.Definition, d.target.Secrets
 	header := http.Header{"User-Agent": {"sallyport/" + buildinfo.Version()}}
 	for name, value := range definition.Headers {
-		if value = secretref.Expand(value, secrets); !httpguts.ValidHeaderFieldValue(value) {
+		value = secretref.Expand(value, secrets)
+		if !httpguts.ValidHeaderFieldValue(value) {
 			return nil, upstream.Plain{Err: fmt.Errorf("the secret in the header %s holds a line break or a control character", name)}
 		}
 		header.Set(name, value)

@@ -87,7 +87,8 @@ func (p *printer) Notice(notice *commonv1.Message) {
 	if p.size > maxPrinted {
 		return
 	}
-	if p.size += len(line) + 1; p.size > maxPrinted {
+	p.size += len(line) + 1
+	if p.size > maxPrinted {
 		line = "(the rest is over the limit of 256 KiB for a test run's prints)"
 	}
 	p.lines = append(p.lines, line)

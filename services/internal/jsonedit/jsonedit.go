@@ -28,7 +28,8 @@ func RewriteByKey(raw []byte, change func(key, text string, quoted bool) string)
 		}
 		end := int(decoder.InputOffset())
 		piece := raw[copied:end]
-		if copied = end; token.Kind() == '"' || token.Kind() == '0' {
+		copied = end
+		if token.Kind() == '"' || token.Kind() == '0' {
 			key, text := "", token.String()
 			if within, read := decoder.StackIndex(decoder.StackDepth()); within == '{' && read%2 == 0 {
 				key = previous

@@ -42,7 +42,8 @@ func Parse(raw []byte) (*Message, error) {
 		return nil, err
 	}
 	params := fields.Object("params")
-	return &Message{Raw: raw, ID: fields["id"], Method: fields.String("method"), Fields: fields, Params: params, Meta: params.Object("_meta")}, nil
+	meta := params.Object("_meta")
+	return &Message{Raw: raw, ID: fields["id"], Method: fields.String("method"), Fields: fields, Params: params, Meta: meta}, nil
 }
 
 // Encode returns a request or, without an id, a notification, on one line.

@@ -48,7 +48,8 @@ func (a *announcements) add(session string, call *hookcall.Gated) {
 	defer a.mu.Unlock()
 	a.list = slices.DeleteFunc(a.list, func(old *announcement) bool { return time.Since(old.at) > announcementLife })
 	a.list = slices.Delete(a.list, 0, max(0, len(a.list)+1-maxRemembered))
-	a.list = append(a.list, &announcement{server: call.Server, tool: call.Tool, session: session, arguments: digestOf(call.Arguments), at: time.Now()})
+	added := &announcement{server: call.Server, tool: call.Tool, session: session, arguments: digestOf(call.Arguments), at: time.Now()}
+	a.list = append(a.list, added)
 }
 
 // sessionOf returns the session that has announced a wrapper's call, or "" if none has or several could have.

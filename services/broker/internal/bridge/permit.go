@@ -129,7 +129,9 @@ func (p *permitted) consult(ctx context.Context, round flight.Round) (flight.Rep
 		}
 		return replies, nil
 	}
-	req := &gatewayv1.AskRequest{Seal: p.permit.Seal, Arguments: p.permit.Arguments, Questions: flight.Questions{}, Actions: map[string]string{}}
+	req := &gatewayv1.AskRequest{
+		Seal: p.permit.Seal, Arguments: p.permit.Arguments, Questions: flight.Questions{}, Actions: map[string]string{},
+	}
 	// The keys are the server's own words, so the gateway gets numbers.
 	keys := slices.Sorted(maps.Keys(round.Questions))
 	for i, key := range keys {

@@ -144,7 +144,9 @@ const permitLife = 30 * time.Second
 
 // send runs a permit's call, once. A permit can be old when it is read, as when the machine has slept. So its time counts from
 // when it was asked for or, since the request for a ticket's may have waited for people, from a renewal of its lease.
-func (s *server) send(ctx context.Context, permit *gatewayv1.Permit, asked time.Time, client *commonv1.Client, caller upstream.Caller) flight.Outcome {
+func (s *server) send(
+	ctx context.Context, permit *gatewayv1.Permit, asked time.Time, client *commonv1.Client, caller upstream.Caller,
+) flight.Outcome {
 	if permit.ApprovalRef != "" {
 		asked = time.Now()
 		if err := s.renew(ctx, permit); err != nil {

@@ -30,7 +30,8 @@ func (c *client) initialize(m *mcpwire.Message) *commonv1.Reply {
 	saved, err := c.bridge.entries.Load(c.name)
 	if err == nil {
 		var greeting *commonv1.Reply
-		if _, greeting, err = c.open(ctx, saved); greeting != nil {
+		_, greeting, err = c.open(ctx, saved)
+		if greeting != nil {
 			return c.restored(saved, offered(saved, greeting))
 		}
 	}
@@ -121,7 +122,8 @@ func (c *client) forward(ctx context.Context, saved *entry.Entry, m *mcpwire.Mes
 				return nil, err
 			}
 		}
-		if reply, err = session.Send(ctx, m, c.hear(session)); !errors.Is(err, backend.ErrForgotten) {
+		reply, err = session.Send(ctx, m, c.hear(session))
+		if !errors.Is(err, backend.ErrForgotten) {
 			break
 		}
 		c.forget(session)
@@ -140,12 +142,14 @@ func (c *client) follow() {
 		}
 		if err == nil {
 			err = session.Listen(c.life, func() {
-				if pause = shortest; c.missed.Swap(false) {
+				pause = shortest
+				if c.missed.Swap(false) {
 					c.conn.Write(message.ToolsChanged)
 				}
 			}, c.hear(session))
 		}
-		if c.missed.Store(true); errors.Is(err, backend.ErrForgotten) {
+		c.missed.Store(true)
+		if errors.Is(err, backend.ErrForgotten) {
 			c.forget(session)
 		}
 		select {

@@ -38,7 +38,9 @@ func shown(servers []*registryv1.PinnedServer) string {
 
 // followLists calls changed with the notification for each list that changes, until ctx ends or the token no longer stands.
 // known is what the client has been shown. Tools change with a pin; resources and prompts also on their server's word.
-func (e *Endpoint) followLists(ctx context.Context, origin pipeline.Origin, known string, listening func(), changed func(method, now string)) {
+func (e *Endpoint) followLists(
+	ctx context.Context, origin pipeline.Origin, known string, listening func(), changed func(method, now string),
+) {
 	stop, heard := func() {}, ""
 	defer func() { stop() }()
 	look := func(as context.Context) error {
@@ -68,7 +70,9 @@ func (e *Endpoint) followLists(ctx context.Context, origin pipeline.Origin, know
 }
 
 // hearServers listens to the servers that expose lists of their own, but for those that are launched anew for each call.
-func (e *Endpoint) hearServers(ctx context.Context, origin pipeline.Origin, servers []*registryv1.PinnedServer, changed func(method string)) (stop func()) {
+func (e *Endpoint) hearServers(
+	ctx context.Context, origin pipeline.Origin, servers []*registryv1.PinnedServer, changed func(method string),
+) (stop func()) {
 	ctx, stop = context.WithCancel(ctx)
 	patience, cancel := context.WithTimeout(ctx, ackTimeout)
 	defer cancel()

@@ -16,12 +16,15 @@ import (
 )
 
 // through takes a request about a resource or a prompt through the chain, as a call to the tool that stands for it.
-func (e *Endpoint) through(ctx context.Context, origin pipeline.Origin, standIn string, arguments rawjson.Object, ref string) (*commonv1.Reply, error) {
+func (e *Endpoint) through(
+	ctx context.Context, origin pipeline.Origin, standIn string, arguments rawjson.Object, ref string,
+) (*commonv1.Reply, error) {
 	server, refusal := e.serverOf(ctx, origin, standIn, arguments)
 	if refusal != nil {
 		return refusal, nil
 	}
-	return e.Pipeline.Call(ctx, pipeline.Request{Origin: origin, Server: server, Name: standIn, Arguments: arguments.Bytes(), ApprovalRef: ref})
+	call := pipeline.Request{Origin: origin, Server: server, Name: standIn, Arguments: arguments.Bytes(), ApprovalRef: ref}
+	return e.Pipeline.Call(ctx, call)
 }
 
 // pick returns those of some members that an object has.
@@ -55,28 +58,24 @@ func (e *Endpoint) complete(ctx context.Context, x *exchange, _ mcpwire.Connecti
 }
 
 func exposing(servers []*registryv1.PinnedServer, feature string) []*registryv1.PinnedServer {
-	return slices.DeleteFunc(slices.Clone(servers), func(server *registryv1.PinnedServer) bool { return !slices.Contains(server.Definition.Expose, feature) })
+	return slices.DeleteFunc(slices.Clone(servers), func(server *registryv1.PinnedServer) bool {
+		return !slices.Contains(server.Definition.Expose, feature)
+	})
 }
 
-// serverOf finds the one server that has a resource or a prompt, and gives a prompt the name that it has there.
-func (e *Endpoint) serverOf(ctx context.Context, origin pipeline.Origin, standIn string, arguments rawjson.Object) (server string, refusal *commonv1.Reply) {
+// serverOf finds the one server that has a resource or a prompt.
+func (e *Endpoint) serverOf(
+	ctx context.Context, origin pipeline.Origin, standIn string, arguments rawjson.Object,
+) (server string, refusal *commonv1.Reply) {
 	servers, err := e.servers(ctx, origin.Scope)
 	if err != nil {
 		return "", serviceError(err)
 	}
-	name, uri := arguments.String("name"), arguments.String("uri")
+	uri := arguments.String("uri")
 	if standIn == exposed.ReadResource {
-		if servers = exposing(servers, exposed.Resources); len(servers) > 1 {
-			servers = e.offering(ctx, origin, servers, uri)
-		}
-	} else if servers = exposing(servers, exposed.Prompts); origin.Scope == "" {
-		servers = slices.DeleteFunc(servers, func(server *registryv1.PinnedServer) bool { return !strings.HasPrefix(name, promptPrefix(server)) })
-		if len(servers) > 1 {
-			servers = e.having(ctx, origin, servers, "prompts/list", func(prompt rawjson.Object) bool { return prompt.String("name") == name })
-		}
-		if len(servers) == 1 {
-			arguments.Set("name", strings.TrimPrefix(name, promptPrefix(servers[0])))
-		}
+		servers = e.withResource(ctx, origin, exposing(servers, exposed.Resources), uri)
+	} else {
+		servers = e.withPrompt(ctx, origin, exposing(servers, exposed.Prompts), arguments)
 	}
 	missing := jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: "no server here exposes that"}
 	if len(servers) == 1 {
@@ -90,9 +89,33 @@ func (e *Endpoint) serverOf(ctx context.Context, origin pipeline.Origin, standIn
 	return "", &commonv1.Reply{Error: rawjson.Marshal(missing)}
 }
 
-// offering returns the servers that list a resource or, failing that, a template for it.
-func (e *Endpoint) offering(ctx context.Context, origin pipeline.Origin, servers []*registryv1.PinnedServer, uri string) []*registryv1.PinnedServer {
-	if found := e.having(ctx, origin, servers, "resources/list", func(resource rawjson.Object) bool { return resource.String("uri") == uri }); len(found) > 0 {
+// withPrompt returns the servers that may have a prompt. If that is one, it gives the prompt the name that it has there.
+func (e *Endpoint) withPrompt(
+	ctx context.Context, origin pipeline.Origin, servers []*registryv1.PinnedServer, arguments rawjson.Object,
+) []*registryv1.PinnedServer {
+	if origin.Scope != "" {
+		return servers
+	}
+	name := arguments.String("name")
+	servers = slices.DeleteFunc(servers, func(server *registryv1.PinnedServer) bool { return !strings.HasPrefix(name, promptPrefix(server)) })
+	if len(servers) > 1 {
+		servers = e.having(ctx, origin, servers, "prompts/list", func(prompt rawjson.Object) bool { return prompt.String("name") == name })
+	}
+	if len(servers) == 1 {
+		arguments.Set("name", strings.TrimPrefix(name, promptPrefix(servers[0])))
+	}
+	return servers
+}
+
+// withResource returns those of several servers that list a resource or, failing that, a template for it. A lone server is not asked.
+func (e *Endpoint) withResource(
+	ctx context.Context, origin pipeline.Origin, servers []*registryv1.PinnedServer, uri string,
+) []*registryv1.PinnedServer {
+	if len(servers) <= 1 {
+		return servers
+	}
+	found := e.having(ctx, origin, servers, "resources/list", func(resource rawjson.Object) bool { return resource.String("uri") == uri })
+	if len(found) > 0 {
 		return found
 	}
 	return e.having(ctx, origin, servers, "resources/templates/list", func(template rawjson.Object) bool {
@@ -101,7 +124,9 @@ func (e *Endpoint) offering(ctx context.Context, origin pipeline.Origin, servers
 	})
 }
 
-func (e *Endpoint) having(ctx context.Context, origin pipeline.Origin, servers []*registryv1.PinnedServer, method string, fits func(rawjson.Object) bool) (found []*registryv1.PinnedServer) {
+func (e *Endpoint) having(
+	ctx context.Context, origin pipeline.Origin, servers []*registryv1.PinnedServer, method string, fits func(rawjson.Object) bool,
+) (found []*registryv1.PinnedServer) {
 	lists, _ := e.gather(ctx, origin, servers, method)
 	for i, items := range lists {
 		if slices.ContainsFunc(items, fits) {

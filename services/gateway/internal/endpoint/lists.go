@@ -84,7 +84,9 @@ func (e *Endpoint) servers(ctx context.Context, scope string) ([]*registryv1.Pin
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(res.Servers, func(server *registryv1.PinnedServer) bool { return scope != "" && server.Definition.Name != scope }), nil
+	return slices.DeleteFunc(res.Servers, func(server *registryv1.PinnedServer) bool {
+		return scope != "" && server.Definition.Name != scope
+	}), nil
 }
 
 // members names the member that holds each list's items.
@@ -99,7 +101,8 @@ func (e *Endpoint) listExposed(ctx context.Context, origin pipeline.Origin, meth
 	if err != nil {
 		return serviceError(err)
 	}
-	if servers = exposing(servers, exposed.Lists[method]); origin.Scope == "" || len(servers) == 0 {
+	servers = exposing(servers, exposed.Lists[method])
+	if origin.Scope == "" || len(servers) == 0 {
 		lists, leftOut := e.gather(ctx, origin, servers, method)
 		result := rawjson.Object{}.Set(members[method], append([]rawjson.Object{}, slices.Concat(lists...)...))
 		if len(leftOut) > 0 {

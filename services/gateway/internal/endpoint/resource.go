@@ -38,7 +38,8 @@ func (e *Endpoint) resource(r *http.Request) *identityv1.Resource {
 	if agent != "" {
 		paths = append(paths, "/t/"+tenant+"/a/"+agent+"/mcp")
 	}
-	if paths = append(paths, "/t/"+at.Tenant+"/mcp"); at.Tenant == terms.DefaultTenant {
+	paths = append(paths, "/t/"+at.Tenant+"/mcp")
+	if at.Tenant == terms.DefaultTenant {
 		paths = append(paths, "/mcp")
 	}
 	for _, path := range paths {

@@ -28,7 +28,7 @@ func taskTool[T any, Req interface {
 }, Res any](
 	name string, method func(runs.Runs, context.Context, Req) (Res, error), word func(context.Context, *Endpoint, Res) *commonv1.Reply,
 ) *builtin {
-	return define(&builtin{name: name, kinds: []string{terms.Run}, run: func(ctx context.Context, e *Endpoint, _ pipeline.Origin, arguments rawjson.Object) *commonv1.Reply {
+	run := func(ctx context.Context, e *Endpoint, _ pipeline.Origin, arguments rawjson.Object) *commonv1.Reply {
 		if calls := arguments["calls"]; calls != nil {
 			arguments.Set("calls", string(calls))
 		}
@@ -44,7 +44,8 @@ func taskTool[T any, Req interface {
 			return pipeline.Refusal(ctx, err)
 		}
 		return word(ctx, e, res)
-	}})
+	}
+	return define(&builtin{name: name, kinds: []string{terms.Run}, run: run})
 }
 
 // taskView is a task as a model sees it. It shows none of an approval's terms.
@@ -87,7 +88,9 @@ func wordTasks(ctx context.Context, _ *Endpoint, res *gatewayv1.ListTasksRespons
 	for i, task := range run.Tasks {
 		tasks[i] = viewTask(ctx, task)
 	}
-	return structured(map[string]any{"run_id": run.Id, "workflow": run.Workflow, "description": run.Description, "state": run.State, "tasks": tasks})
+	return structured(map[string]any{
+		"run_id": run.Id, "workflow": run.Workflow, "description": run.Description, "state": run.State, "tasks": tasks,
+	})
 }
 
 func wordStart(ctx context.Context, _ *Endpoint, res *gatewayv1.StartTaskResponse) *commonv1.Reply {

@@ -130,7 +130,8 @@ var ErrDied = errors.New("the gateway replica that had this request died, so its
 // After ErrDied, part of an answer may have been written.
 func (o *Owners) Forward(w http.ResponseWriter, r *http.Request, body []byte, key Key) (forwarded bool, err error) {
 	for dead, attempts := "", 3; attempts > 0; attempts-- {
-		owner, err := find.Run(r.Context(), o.redis, []string{prefix + key.Name}, o.self, dead, key.Claim, noteLife.Seconds(), lease.Seconds()).Text()
+		owner, err := find.Run(r.Context(), o.redis, []string{prefix + key.Name},
+			o.self, dead, key.Claim, noteLife.Seconds(), lease.Seconds()).Text()
 		if err != nil || owner == o.self {
 			return false, err
 		}

@@ -108,7 +108,8 @@ func New(transports map[string]connect.Transport, bell *wake.Bell) *Peers {
 func (p *Peers) Client(service string) *connect.Client { return p.clients[service] }
 
 // ErrNoProxy is the error for whatever needs the proxy where there is none.
-var ErrNoProxy = connect.NewError(connect.CodeFailedPrecondition, "Sallyport was started with --no-proxy, so it launches and dials no server")
+var ErrNoProxy = connect.NewError(connect.CodeFailedPrecondition,
+	"Sallyport was started with --no-proxy, so it launches and dials no server")
 
 // ErrNoToken is the error for a request without a bearer token.
 var ErrNoToken = connect.NewError(connect.CodeUnauthenticated, "send a token in the header Authorization: Bearer TOKEN")
@@ -126,7 +127,8 @@ func (p *Peers) IdentifyOrCode(ctx context.Context, authorization string) (conte
 func (p *Peers) identify(ctx context.Context, credential string, orCode bool) (context.Context, error) {
 	authorization, resource := Place(credential)
 	scheme, token, _ := strings.Cut(authorization, " ")
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+	token = strings.TrimSpace(token)
+	if !strings.EqualFold(scheme, "Bearer") || token == "" {
 		return nil, ErrNoToken
 	}
 	res, err := p.Identity.Authenticate(ctx, &identityv1.AuthenticateRequest{Token: []byte(token), Resource: resource, OrCode: orCode})
@@ -142,7 +144,8 @@ func (p *Peers) identify(ctx context.Context, credential string, orCode bool) (c
 func (p *Peers) Tools(ctx context.Context, req *registryv1.ListToolsRequest) (tools []*registryv1.Tool, err error) {
 	for {
 		page, err := p.Registry.ListTools(ctx, req)
-		if tools = append(tools, page.GetTools()...); err != nil || page.NextPageToken == "" {
+		tools = append(tools, page.GetTools()...)
+		if err != nil || page.NextPageToken == "" {
 			return tools, err
 		}
 		req.PageToken = page.NextPageToken

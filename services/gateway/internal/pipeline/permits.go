@@ -101,7 +101,8 @@ func (p *Pipeline) CompletePermit(ctx context.Context, req *gatewayv1.CompleteRe
 	completion := &workflowv1.CompleteRequest{Ref: permit.Ref, Claimant: permit.Claimant, Record: row}
 	if req.Failure == "" {
 		if _, err := rawjson.ParseObject(slices.Concat(req.Reply.GetResult(), req.Reply.GetError())); err != nil {
-			return connect.NewError(connect.CodeInvalidArgument, "a ticket is completed with a failure, or with a result or an error that is a JSON object")
+			return connect.NewError(connect.CodeInvalidArgument,
+				"a ticket is completed with a failure, or with a result or an error that is a JSON object")
 		}
 		completion.Reply = mcpreply.Disown(req.Reply)
 	}
