@@ -26,16 +26,18 @@ func joinPrefixes(body io.ReadCloser) io.ReadCloser {
 	return &envelopes{Closer: body, body: bufio.NewReader(body)}
 }
 
+// awaitMessage fills the buffer with the start of the next message. It leaves a body's end or failure for Read to meet.
+func (e *envelopes) awaitMessage() {
+	e.unread = prefixSize
+	if prefix, err := e.body.Peek(prefixSize); err == nil {
+		e.unread += int(binary.BigEndian.Uint32(prefix[1:]))
+		_, _ = e.body.Peek(min(e.unread, e.body.Size()))
+	}
+}
+
 func (e *envelopes) Read(p []byte) (int, error) {
 	if e.unread == 0 {
-		prefix, err := e.body.Peek(prefixSize)
-		if err != nil {
-			return 0, err
-		}
-		e.unread = prefixSize + int(binary.BigEndian.Uint32(prefix[1:]))
-		if _, err := e.body.Peek(min(e.unread, e.body.Size())); err != nil {
-			return 0, err
-		}
+		e.awaitMessage()
 	}
 	n, err := e.body.Read(p[:min(len(p), e.unread)])
 	e.unread -= n

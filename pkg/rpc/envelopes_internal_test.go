@@ -21,7 +21,10 @@ func TestReadsOfAnySizeGiveTheWholeStream(t *testing.T) {
 		stream = append(stream, prefixOf(size)...)
 		stream = append(stream, strings.Repeat("m", size)...)
 	}
-	assert.NoError(t, iotest.TestReader(joinPrefixes(io.NopCloser(bytes.NewReader(stream))), stream))
+	// One that is cut off must look so to the server too.
+	for _, sent := range [][]byte{stream, stream[:len(stream)-1], stream[:len(stream)-3]} {
+		assert.NoError(t, iotest.TestReader(joinPrefixes(io.NopCloser(bytes.NewReader(sent))), sent))
+	}
 }
 
 func TestAMessageIsReadWithItsPrefixAndWithoutWaitingForTheNext(t *testing.T) {

@@ -81,6 +81,7 @@ func (r *Replicas) Do(req *http.Request) (*http.Response, error) {
 		return r.doOnEvery(req)
 	}
 	if req.Header.Get("Content-Type") == streamType {
+		req = new(*req)
 		req.Body = joinPrefixes(req.Body)
 	}
 	for attempt := 1; ; attempt++ {

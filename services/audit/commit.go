@@ -45,6 +45,7 @@ WITH given AS (
 SELECT place, version FROM given`
 
 // addTemplates adds them in one order, so that two commits cannot wait for each other.
+// That of a row which is then left out stays, unread, until its day is archived.
 const addTemplates = `
 INSERT INTO audit.templates (day, digest, tenant, body, proof_start)
 SELECT DISTINCT ON (digest) (SELECT audit.day(clock_timestamp())), digest, body ->> 'tenant', body, proof_start
