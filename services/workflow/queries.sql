@@ -16,7 +16,7 @@ SELECT now()::timestamptz AS now,
 SELECT body FROM workflow.grants WHERE tenant = $1 AND holder = $2 AND NOT ended FOR UPDATE;
 
 -- name: ListStandingGrants :many
-SELECT body FROM workflow.grants WHERE tenant = $1 AND NOT ended;
+SELECT body FROM workflow.grants WHERE tenant = $1 AND NOT ended ORDER BY holder;
 
 -- name: AddGrant :exec
 INSERT INTO workflow.grants (id, tenant, holder, run, people, created_at, body, ended) VALUES ($1, $2, $3, $4, $5, $6, $7, false);
@@ -161,7 +161,7 @@ SELECT r.body, clock_timestamp()::timestamptz AS now,
 FROM workflow.runs r WHERE r.tenant = $1 AND r.id = $2;
 
 -- name: ListOpenRunsOf :many
-SELECT id FROM workflow.runs WHERE tenant = @tenant AND initiator = ANY(@people::text[]) AND state = 'in_progress';
+SELECT id FROM workflow.runs WHERE tenant = @tenant AND initiator = ANY(@people::text[]) AND state = 'in_progress' ORDER BY created_at, id;
 
 -- name: Disown :exec
 WITH runs AS (

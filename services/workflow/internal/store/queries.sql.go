@@ -1028,7 +1028,7 @@ func (q *Queries) ListOpenRuns(ctx context.Context, tenant string) ([][]byte, er
 }
 
 const listOpenRunsOf = `-- name: ListOpenRunsOf :many
-SELECT id FROM workflow.runs WHERE tenant = $1 AND initiator = ANY($2::text[]) AND state = 'in_progress'
+SELECT id FROM workflow.runs WHERE tenant = $1 AND initiator = ANY($2::text[]) AND state = 'in_progress' ORDER BY created_at, id
 `
 
 type ListOpenRunsOfParams struct {
@@ -1193,7 +1193,7 @@ func (q *Queries) ListRuns(ctx context.Context, arg ListRunsParams) ([][]byte, e
 }
 
 const listStandingGrants = `-- name: ListStandingGrants :many
-SELECT body FROM workflow.grants WHERE tenant = $1 AND NOT ended
+SELECT body FROM workflow.grants WHERE tenant = $1 AND NOT ended ORDER BY holder
 `
 
 func (q *Queries) ListStandingGrants(ctx context.Context, tenant string) ([][]byte, error) {
