@@ -79,6 +79,14 @@ func Span(ctx context.Context, name string, options ...trace.SpanStartOption) (c
 	return tracer.Start(ctx, name, options...)
 }
 
+// ExportedSpan is Span for work that needs no trace id of its own. It starts nothing unless spans go somewhere.
+func ExportedSpan(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	if !Exporting() {
+		return ctx, trace.SpanFromContext(context.Background())
+	}
+	return Span(ctx, name, options...)
+}
+
 // TraceID returns the id of the context's trace, if it is in one.
 func TraceID(ctx context.Context) string {
 	if span := trace.SpanContextFromContext(ctx); span.HasTraceID() {

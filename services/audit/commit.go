@@ -23,7 +23,7 @@ const (
 // the ones that it judged by.
 //
 // The subquery on $1 hides the arrays' length. If PostgreSQL sees that, it plans each small batch anew, which takes longer
-// than running it. OFFSET 0 has it read each template once.
+// than running it. OFFSET 0 has it read a row's template once, and not again for each use.
 const appendCurrent = `
 WITH given AS (
     SELECT g.*, record ->> 'tenant' AS tenant,

@@ -178,11 +178,8 @@ func (r *relay) write(messages []*proxyv1.RelayResponse) {
 }
 
 func (r *relay) run(ctx context.Context, server *server, id string, call *proxyv1.Call) (*commonv1.Reply, *proxyv1.Failure) {
-	if telemetry.Exporting() {
-		var span trace.Span
-		ctx, span = telemetry.Span(ctx, "proxy.call", trace.WithSpanKind(trace.SpanKindClient))
-		defer span.End()
-	}
+	ctx, span := telemetry.ExportedSpan(ctx, "proxy.call", trace.WithSpanKind(trace.SpanKindClient))
+	defer span.End()
 	if err := r.admit(server, call); err != nil {
 		slog.WarnContext(ctx, "a call failed the proxy's check", "call", id, "error", err)
 		return nil, &proxyv1.Failure{Unsent: true, Reason: "the proxy refused the call: " + err.Error()}

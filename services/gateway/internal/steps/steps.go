@@ -9,7 +9,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sallyport-mcp/sallyport/pkg/telemetry"
 )
@@ -20,10 +19,7 @@ var seconds = promauto.NewHistogramVec(prometheus.HistogramOpts{
 
 // Do runs a step.
 func Do[T any](ctx context.Context, name string, step func(context.Context) (T, error)) (T, error) {
-	span := trace.SpanFromContext(context.Background())
-	if telemetry.Exporting() {
-		ctx, span = telemetry.Span(ctx, name)
-	}
+	ctx, span := telemetry.ExportedSpan(ctx, name)
 	defer span.End()
 	began := time.Now()
 	result, err := step(ctx)

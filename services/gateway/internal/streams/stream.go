@@ -96,6 +96,7 @@ func (p *Pool) newStream(ctx context.Context, call Call) *stream {
 func (s *stream) close() { s.end(errBroken) }
 
 // serves reports whether the stream can take a call: its definition, its pin, its person and its secrets' values are the call's.
+// If so, it keeps the call's target for the next comparison.
 func (s *stream) serves(call Call) bool {
 	if s.current.Err() != nil || !sameTarget(s.served, call.Target) {
 		return false
